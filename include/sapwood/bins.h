@@ -1,0 +1,62 @@
+// Quantised tables, as the host made them and as the engine keeps them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <variant>
+#include <vector>
+
+#include "sapwood/span.h"
+
+namespace sapwood {
+
+/// Feature f has the bins [offsets[f], offsets[f + 1]). A numeric bin holds the values below its
+/// entry in `values`; a categorical feature's bin number is its category.
+struct Cuts {
+  std::vector<std::uint32_t> offsets;
+  std::vector<float> values;
+  std::vector<std::uint8_t> categorical;  ///< One flag per feature.
+};
+
+/// Host memory, row-major, no value missing. Bins count from the feature's first.
+struct DenseBins {
+  void const* bins;
+  int bytes_per_bin;
+};
+
+/// Host memory, compressed rows. Bins count from the table's first.
+struct SparseBins {
+  std::size_t const* row_offsets;
+  std::uint32_t const* bins;
+};
+
+/// Device memory: `row_stride` big-endian symbols of `bits` bits per row, `null` where there is no
+/// value. With one symbol per feature bins count from the feature's first; otherwise from the
+/// table's first, in rising order.
+struct BitPackedBins {
+  std::uint8_t const* bytes;
+  std::int64_t row_stride;
+  int bits;
+  std::uint32_t null;
+};
+
+struct BinPage {
+  std::int64_t rows;
+  std::variant<DenseBins, SparseBins, BitPackedBins> bins;
+};
+
+struct BinSource {
+  Cuts cuts;
+  std::int64_t rows{0};
+  std::int64_t entries{0};  ///< Values that are not missing.
+  /// Calls its argument on each page in row order. A page is valid during that call only.
+  std::function<void(std::function<void(BinPage const&)> const&)> for_each_page;
+};
+
+/// A quantised table on the device, in the engine's own layout. Immutable.
+class BinnedMatrix {
+ public:
+  virtual ~BinnedMatrix() = default;
+};
+
+}  // namespace sapwood

@@ -1,0 +1,42 @@
+// What a backend's module offers the plugin. This interface is private and changes freely.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "sapwood/bins.h"
+#include "sapwood/model.h"
+#include "sapwood/table.h"
+#include "sapwood/trainer.h"
+
+namespace sapwood {
+
+/// Every call that reaches a device may throw `Unsupported`.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  /// Throws, with the cause and the fix, if there is none.
+  [[nodiscard]] virtual int DeviceCount() const = 0;
+  /// Throws if this build has no code for the device.
+  [[nodiscard]] virtual std::string Describe(int device) const = 0;
+  /// Device memory that the engine holds, over all devices.
+  [[nodiscard]] virtual std::size_t BytesHeld() const = 0;
+
+  [[nodiscard]] virtual std::shared_ptr<BinnedMatrix const> Repack(int device,
+                                                                   BinSource const& source,
+                                                                   int threads) const = 0;
+  /// `table` is sparse and in host memory.
+  [[nodiscard]] virtual std::shared_ptr<ResidentTable const> Upload(int device, Table const& table,
+                                                                    int threads) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Trainer> MakeTrainer(
+      std::shared_ptr<BinnedMatrix const> matrix, GrowParams const& params) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Model> MakeModel(int device, std::int64_t features,
+                                                         int outputs) const = 0;
+};
+
+}  // namespace sapwood
+
+/// The one symbol that a backend's module exports.
+extern "C" __attribute__((visibility("default"))) sapwood::Engine const* SapwoodEngine();

@@ -1,0 +1,101 @@
+// Growing trees.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <tuple>
+#include <vector>
+
+#include "sapwood/model.h"
+#include "sapwood/span.h"
+
+namespace sapwood {
+
+/// Names and meanings are XGBoost's.
+struct GrowParams {
+  int max_depth{6};
+  int max_leaves{0};
+  bool best_first{false};
+  float min_split_loss{0};
+  float min_child_weight{1};
+  float reg_lambda{1};
+  float reg_alpha{0};
+  float max_delta_step{0};
+  std::uint32_t max_cat_to_onehot{4};
+  int max_cat_threshold{64};
+  float subsample{1};
+  bool gradient_based{false};
+  float colsample_bytree{1};
+  float colsample_bylevel{1};
+  float colsample_bynode{1};
+  std::vector<float> feature_weights;
+  std::vector<int> monotone;  ///< Empty, or -1, 0 or 1 for each feature.
+  bool constrain_interactions{false};
+  std::vector<std::vector<std::uint32_t>> interaction_sets;
+
+  int gradient_columns{1};
+  int outputs{1};  ///< Differs from `gradient_columns` only when leaves use `leaf_gradients`.
+  /// One tree serves all columns; otherwise each column has its own.
+  bool vector_leaves{false};
+  bool separate_leaf_gradients{false};
+  int parallel_trees{1};
+
+  [[nodiscard]] auto Fields() const {
+    return std::tie(max_depth, max_leaves, best_first, min_split_loss, min_child_weight, reg_lambda,
+                    reg_alpha, max_delta_step, max_cat_to_onehot, max_cat_threshold, subsample,
+                    gradient_based, colsample_bytree, colsample_bylevel, colsample_bynode,
+                    feature_weights, monotone, constrain_interactions, interaction_sets,
+                    gradient_columns, outputs, vector_leaves, separate_leaf_gradients,
+                    parallel_trees);
+  }
+  bool operator==(GrowParams const& that) const { return Fields() == that.Fields(); }
+};
+
+struct alignas(8) Gradient {
+  float grad;
+  float hess;
+};
+
+/// Valid during the call that receives it.
+struct GrownNode {
+  std::int32_t left{-1};  ///< Negative in a leaf. The right child follows the left.
+  std::uint32_t feature{0};
+  float threshold{0};
+  bool default_left{false};
+  float gain{0};
+  double cover{0};
+  Span<std::uint32_t const> categories;  ///< As in `Tree`; empty for a numeric split.
+  /// One per target, before the learning rate: as a leaf, and as a split. Only monotone
+  /// constraints make the two differ.
+  Span<float const> leaf_weights;
+  Span<float const> split_weights;
+  Span<float const> values;  ///< What the node adds to each output as a leaf.
+};
+
+/// Nodes are numbered as XGBoost numbers them: the k-th split makes 2k + 1 and 2k + 2.
+struct GrownTree {
+  std::vector<GrownNode> nodes;
+  std::vector<std::int32_t> split_order;
+};
+
+struct Round {
+  Gradient const* gradients{nullptr};       ///< Rows x gradient_columns.
+  Gradient const* leaf_gradients{nullptr};  ///< Rows x outputs, if separate.
+  Memory gradient_memory{Memory::kHost};
+  float learning_rate{1};
+  std::uint64_t seed{0};
+  Margins margins;  ///< Optional: the new trees are added to these.
+  int threads{1};
+  /// Receives tree `column * parallel_trees + member`, perhaps on several threads at once.
+  /// If `Grow` throws before the first call, the margins are as they were.
+  std::function<void(int, GrownTree const&)> receive;
+};
+
+/// The device state for growing trees on one matrix with one set of parameters.
+class Trainer {
+ public:
+  virtual ~Trainer() = default;
+  virtual void Grow(Round const& round) = 0;
+};
+
+}  // namespace sapwood

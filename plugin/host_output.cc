@@ -1,0 +1,80 @@
+#include "host_output.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <iomanip>
+#include <sstream>
+#include <vector>
+
+#include "common/threading_utils.h"
+#include "sapwood/error.h"
+
+namespace sapwood::plugin {
+namespace {
+
+/// Memory and swap, or a container's limit.
+double MachineBytes() {
+  static double const bytes = [] {
+    struct sysinfo info{};
+    sysinfo(&info);
+    double memory = static_cast<double>(info.totalram) * info.mem_unit;
+    if (double limit = 0; std::ifstream{"/sys/fs/cgroup/memory.max"} >> limit) {
+      memory = std::min(memory, limit);
+    }
+    return memory + static_cast<double>(info.totalswap) * info.mem_unit;
+  }();
+  return bytes;
+}
+
+/// One thread faulting pages in, one at a time, would take longer than the device takes to fill
+/// them. Both hints are optional: an older kernel just refuses them.
+void Prefault(void* data, std::size_t bytes, int threads) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
+  std::size_t const skip = -reinterpret_cast<std::uintptr_t>(data) % kHugePage;
+  if (bytes < skip + 2 * kHugePage) return;
+  char* first = static_cast<char*>(data) + skip;
+  std::size_t const pages = (bytes - skip) / kHugePage;
+  madvise(first, pages * kHugePage, MADV_HUGEPAGE);
+  xgboost::common::ParallelFor(pages, threads, [&](std::size_t page) {
+    madvise(first + page * kHugePage, kHugePage, kPopulateWrite);
+  });
+}
+
+}  // namespace
+
+HostResult::HostResult(xgboost::HostDeviceVector<float>* out,
+                       std::initializer_list<std::size_t> shape, int threads)
+    : out_{out}, threads_{threads} {
+  double bytes = sizeof(float);
+  std::ostringstream dimensions;
+  for (std::size_t const& extent : shape) {
+    dimensions << (&extent == shape.begin() ? "" : " x ") << extent;
+    bytes *= static_cast<double>(extent);
+    size_ *= extent;
+  }
+  if (bytes <= MachineBytes()) return;
+  std::ostringstream message;
+  message << std::fixed << std::setprecision(1) << "The result would be " << dimensions.str()
+          << " floats, which is " << bytes / 1e9 << " GB, and this machine has "
+          << MachineBytes() / 1e9 << " GB. Pass fewer rows at a time.";
+  throw InvalidInput{message.str()};
+}
+
+float* HostResult::Data() {
+  if (out_->Size() != size_) out_->Resize(0);  // So that nothing old is copied from the device.
+  std::vector<float>& values = out_->HostVector();
+  if (values.capacity() < size_) {
+    values = {};
+    values.reserve(size_);
+    Prefault(values.data(), size_ * sizeof(float), threads_);
+  }
+  values.resize(size_);
+  return values.data();
+}
+
+}  // namespace sapwood::plugin

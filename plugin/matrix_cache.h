@@ -1,0 +1,56 @@
+// Device memory that belongs to a DMatrix, and goes when it does.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends.h"
+#include "sapwood/engine.h"
+#include "xgboost/data.h"
+
+namespace sapwood::plugin {
+
+/// One booster's state for training on one matrix. It is emptied when either goes.
+struct TrainingState {
+  std::mutex mutex;
+  std::shared_ptr<BinnedMatrix const> bins;
+  GrowParams params;
+  std::unique_ptr<Trainer> trainer;
+};
+
+class MatrixCache {
+ public:
+  /// Call this before reading the matrix's categories: the cache rides on their pointer.
+  static MatrixCache& Of(xgboost::DMatrix* matrix);
+  /// Frees all that can be made again and is not in use, for every matrix.
+  static void DropAll();
+
+  MatrixCache();
+  ~MatrixCache();
+  MatrixCache(MatrixCache const&) = delete;
+  MatrixCache& operator=(MatrixCache const&) = delete;
+
+  /// The matrix's own bins, repacked. A `max_bin` of 0 takes whatever exists.
+  std::shared_ptr<BinnedMatrix const> Bins(xgboost::Context const* ctx, Device const& device,
+                                           xgboost::DMatrix* matrix, int max_bin,
+                                           double sparse_threshold);
+
+  /// A device copy of the matrix's one page. Null the first time, and if there is no room: a
+  /// matrix that is read once is better streamed.
+  std::shared_ptr<ResidentTable const> Rows(Device const& device, Table const& page, int threads);
+
+  void Adopt(std::shared_ptr<TrainingState> const& state);
+
+ private:
+  std::mutex mutex_;
+  Device bins_device_;
+  int max_bin_{0};
+  std::weak_ptr<void const> pages_;
+  std::shared_ptr<BinnedMatrix const> bins_;
+  Device rows_device_;
+  std::shared_ptr<ResidentTable const> rows_;
+  std::vector<std::weak_ptr<TrainingState>> training_;
+};
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,194 @@
+#include "predictor.h"
+
+#include <utility>
+
+#include "host_output.h"
+#include "margins.h"
+#include "sapwood/error.h"
+#include "serve.h"
+#include "settings.h"
+#include "tables.h"
+#include "trees.h"
+
+namespace sapwood::plugin {
+namespace {
+
+using xgboost::DMatrix;
+using GBTreeModel = Predictor::GBTreeModel;
+
+/// An `end` of 0 means all trees, and null `weights` the model's own.
+TreeRange RangeOf(GBTreeModel const& model, int begin, int end,
+                  std::vector<float> const* weights = nullptr) {
+  auto const trees = static_cast<int>(model.trees.size());
+  TreeRange range{begin, end == 0 || end > trees ? trees : end, {}};
+  if (weights == nullptr) weights = model.TreeWeights();
+  if (weights == nullptr) return range;
+  if (weights->size() < static_cast<std::size_t>(range.end)) {
+    throw InvalidInput{"The model is malformed: it has fewer tree weights than trees."};
+  }
+  range.weights = *weights;
+  return range;
+}
+
+}  // namespace
+
+Predictor::Predictor(xgboost::Context const* ctx, MakePredictor const& make_stock,
+                     MakePredictor make_cpu)
+    : xgboost::Predictor{ctx}, stock_{make_stock(ctx)}, make_cpu_{std::move(make_cpu)} {}
+
+void Predictor::Forget() {
+  std::lock_guard const lock{mutex_};
+  model_.reset();
+}
+
+std::shared_ptr<Model> Predictor::ModelOn(Device const& device, GBTreeModel const& model,
+                                          int tree_end) const {
+  std::unique_lock lock{mutex_};
+  if (model_ == nullptr || device != device_) {
+    model_ = device.engine->MakeModel(device.ordinal, model.learner_model_param->num_feature,
+                                      static_cast<int>(model.learner_model_param->OutputLength()));
+    device_ = device;
+  }
+  std::shared_ptr<Model> held = model_;
+  auto const outputs = model.tree_info.ConstHostSpan();
+  lock.unlock();
+  held->Extend(
+      tree_end, [&](int i) { return ReadTree(*model.trees[i], static_cast<int>(outputs[i])); },
+      ctx_->Threads());
+  return held;
+}
+
+void Predictor::WithStock(std::function<void(xgboost::Predictor const&)> const& use) const {
+  try {
+    use(*stock_);
+  } catch (dmlc::Error const&) {
+    if (!ctx_->IsCUDA() || IsOff()) throw;
+    xgboost::Context const cpu = ctx_->MakeCPU();
+    use(*std::unique_ptr<xgboost::Predictor>{make_cpu_(&cpu)});
+  }
+}
+
+void Predictor::PredictBatch(DMatrix* matrix, xgboost::PredictionCacheEntry* out,
+                             GBTreeModel const& model, int tree_begin, int tree_end,
+                             std::vector<float> const* weights) const {
+  auto const on_device = [&](Device const& device) {
+    TreeRange const range = RangeOf(model, tree_begin, tree_end, weights);
+    std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
+    std::int64_t const outputs = model.learner_model_param->OutputLength();
+    CHECK_EQ(out->predictions.Size(), matrix->Info().num_row_ * outputs);
+    // Later pages cannot be retried once earlier ones have been added, so several go to a copy.
+    std::vector<float> copy;
+    if (!matrix->SingleColBlock()) copy = out->predictions.ConstHostVector();
+    ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
+      Margins const margins = copy.empty()
+                                  ? ToMargins(ctx_, device, &out->predictions)
+                                  : Margins{copy.data() + first_row * outputs, Memory::kHost};
+      held->Predict(table, range, margins, ctx_->Threads());
+    });
+    if (!copy.empty()) out->predictions.Copy(copy);
+  };
+  Serve(ctx_, Operation::kPredict, on_device,
+        [&] { stock_->PredictBatch(matrix, out, model, tree_begin, tree_end, weights); });
+}
+
+void Predictor::PredictInPlace(Device const& device, DMatrix const& proxy, GBTreeModel const& model,
+                               float missing, Floats* out, int tree_begin, int tree_end) const {
+  Table const table = DescribeProxy(ctx_, device, proxy, model, missing);
+  TreeRange const range = RangeOf(model, tree_begin, tree_end);
+  std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
+  InitOutPredictions(proxy.Info(), out, model);
+  held->Predict(table, range, ToMargins(ctx_, device, out), ctx_->Threads());
+}
+
+bool Predictor::InplacePredict(std::shared_ptr<DMatrix> proxy, GBTreeModel const& model,
+                               float missing, xgboost::PredictionCacheEntry* out, int tree_begin,
+                               int tree_end) const {
+  bool known = true;
+  Serve(
+      ctx_, Operation::kPredict,
+      [&](Device const& device) {
+        PredictInPlace(device, *proxy, model, missing, &out->predictions, tree_begin, tree_end);
+      },
+      [&] { known = stock_->InplacePredict(proxy, model, missing, out, tree_begin, tree_end); });
+  return known;
+}
+
+void Predictor::PredictLeaf(DMatrix* matrix, Floats* out, GBTreeModel const& model,
+                            int tree_end) const {
+  auto const on_device = [&](Device const& device) {
+    TreeRange const range = RangeOf(model, 0, tree_end);
+    HostResult result{
+        out, {matrix->Info().num_row_, static_cast<std::size_t>(range.end)}, ctx_->Threads()};
+    std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
+    ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
+      held->PredictLeaves(
+          table, range, [&] { return result.Data() + first_row * range.end; }, ctx_->Threads());
+    });
+    result.Data();
+  };
+  Serve(ctx_, Operation::kLeaf, on_device, [&] {
+    WithStock([&](auto const& stock) { stock.PredictLeaf(matrix, out, model, tree_end); });
+  });
+}
+
+void Predictor::Explain(Device const& device, DMatrix* matrix, Floats* out,
+                        GBTreeModel const& model, int tree_end, bool interactions) const {
+  xgboost::MetaInfo const& info = matrix->Info();
+  std::size_t const outputs = model.learner_model_param->OutputLength();
+  std::size_t const side = model.learner_model_param->num_feature + std::size_t{1};
+  HostResult result = interactions
+                          ? HostResult{out, {info.num_row_, outputs, side, side}, ctx_->Threads()}
+                          : HostResult{out, {info.num_row_, outputs, side}, ctx_->Threads()};
+  std::size_t const width = outputs * side * (interactions ? side : 1);
+  TreeRange const range = RangeOf(model, 0, tree_end);
+  std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
+
+  auto const scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
+  std::vector<float> base_scores(outputs);
+  for (std::size_t k = 0; k < outputs; ++k) base_scores[k] = scores(scores.Size() == 1 ? 0 : k);
+  auto const margins = info.base_margin_.Data()->ConstHostSpan();
+  if (!margins.empty())
+    CHECK_EQ(margins.size(), info.num_row_ * outputs) << "Invalid shape of base_margin.";
+
+  ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
+    Intercepts const intercepts =
+        margins.empty() ? Intercepts{base_scores}
+                        : Intercepts{margins.data() + first_row * outputs, table.rows * outputs};
+    ((*held).*(interactions ? &Model::ShapInteractions : &Model::ShapValues))(
+        table, range, intercepts, [&] { return result.Data() + first_row * width; },
+        ctx_->Threads());
+  });
+  result.Data();
+}
+
+void Predictor::PredictContribution(DMatrix* matrix, Floats* out, GBTreeModel const& model,
+                                    int tree_end, bool approximate, int condition,
+                                    unsigned condition_feature) const {
+  auto const on_device = [&](Device const& device) {
+    if (approximate) throw Unsupported{"approx_contribs has no kernel"};
+    if (condition != 0) throw Unsupported{"conditional SHAP values have no kernel"};
+    Explain(device, matrix, out, model, tree_end, false);
+  };
+  Serve(ctx_, Operation::kShap, on_device, [&] {
+    WithStock([&](auto const& stock) {
+      stock.PredictContribution(matrix, out, model, tree_end, approximate, condition,
+                                condition_feature);
+    });
+  });
+}
+
+void Predictor::PredictInteractionContributions(DMatrix* matrix, Floats* out,
+                                                GBTreeModel const& model, int tree_end,
+                                                bool approximate) const {
+  auto const on_device = [&](Device const& device) {
+    if (approximate) throw Unsupported{"approx_contribs has no kernel"};
+    Explain(device, matrix, out, model, tree_end, true);
+  };
+  Serve(ctx_, Operation::kInteractions, on_device, [&] {
+    WithStock([&](auto const& stock) {
+      stock.PredictInteractionContributions(matrix, out, model, tree_end, approximate);
+    });
+  });
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends.h"
+#include "gbm/gbtree_model.h"
+#include "ledger.h"
+#include "sapwood/model.h"
+#include "xgboost/predictor.h"
+
+namespace sapwood::plugin {
+
+using MakePredictor = std::function<xgboost::Predictor*(xgboost::Context const*)>;
+
+/// Stands in for one of XGBoost's predictors, and keeps its booster's model on the device.
+class Predictor : public xgboost::Predictor {
+ public:
+  using Floats = xgboost::HostDeviceVector<float>;
+  using GBTreeModel = xgboost::gbm::GBTreeModel;
+
+  /// `make_cpu` makes the predictor for what `make_stock`'s refuses.
+  Predictor(xgboost::Context const* ctx, MakePredictor const& make_stock, MakePredictor make_cpu);
+
+  /// Trees that it has seen have changed. New ones at the end need no notice.
+  void Forget();
+
+  /// Throws `Unsupported` rather than fall back.
+  void PredictInPlace(Device const& device, xgboost::DMatrix const& proxy, GBTreeModel const& model,
+                      float missing, Floats* out, int tree_begin, int tree_end) const;
+
+  void Configure(xgboost::Args const& args) override { stock_->Configure(args); }
+  void InitOutPredictions(xgboost::MetaInfo const& info, Floats* out,
+                          GBTreeModel const& model) const override {
+    stock_->InitOutPredictions(info, out, model);
+  }
+  void PredictFromLeafIds(xgboost::common::Span<xgboost::HostDeviceVector<int> const> leaves,
+                          xgboost::common::Span<xgboost::RegTree const*> trees,
+                          xgboost::linalg::MatrixView<float> out) const override {
+    stock_->PredictFromLeafIds(leaves, trees, out);
+  }
+  void PredictBatch(xgboost::DMatrix* matrix, xgboost::PredictionCacheEntry* out,
+                    GBTreeModel const& model, int tree_begin, int tree_end,
+                    std::vector<float> const* weights) const override;
+  bool InplacePredict(std::shared_ptr<xgboost::DMatrix> proxy, GBTreeModel const& model,
+                      float missing, xgboost::PredictionCacheEntry* out, int tree_begin,
+                      int tree_end) const override;
+  void PredictLeaf(xgboost::DMatrix* matrix, Floats* out, GBTreeModel const& model,
+                   int tree_end) const override;
+  void PredictContribution(xgboost::DMatrix* matrix, Floats* out, GBTreeModel const& model,
+                           int tree_end, bool approximate, int condition,
+                           unsigned condition_feature) const override;
+  void PredictInteractionContributions(xgboost::DMatrix* matrix, Floats* out,
+                                       GBTreeModel const& model, int tree_end,
+                                       bool approximate) const override;
+
+ private:
+  /// The engine's copy of the model, with at least the trees before `tree_end`.
+  std::shared_ptr<Model> ModelOn(Device const& device, GBTreeModel const& model,
+                                 int tree_end) const;
+  void Explain(Device const& device, xgboost::DMatrix* matrix, Floats* out,
+               GBTreeModel const& model, int tree_end, bool interactions) const;
+  /// Calls `use` on the stock predictor, and on the CPU's if that one is for GPUs and refuses.
+  void WithStock(std::function<void(xgboost::Predictor const&)> const& use) const;
+
+  std::unique_ptr<xgboost::Predictor> stock_;
+  MakePredictor make_cpu_;
+  mutable std::mutex mutex_;
+  mutable Device device_;
+  mutable std::shared_ptr<Model> model_;
+};
+
+}  // namespace sapwood::plugin

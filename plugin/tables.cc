@@ -1,0 +1,128 @@
+#include "tables.h"
+
+#include <any>
+#include <memory>
+#include <utility>
+
+#include "arrays.h"
+#include "cuda_host/bridge.h"
+#include "data/adapter.h"
+#include "data/cat_container.h"
+#include "data/proxy_dmatrix.h"
+#include "matrix_cache.h"
+#include "private_member.h"
+#include "sapwood/error.h"
+
+namespace sapwood::plugin {
+
+using xgboost::data::ArrayAdapter;
+using xgboost::data::CSRArrayAdapter;
+SAPWOOD_EXPOSE(DenseArray, ArrayAdapter, xgboost::ArrayInterface<2>, array_interface_);
+SAPWOOD_EXPOSE(CsrOffsets, CSRArrayAdapter, xgboost::ArrayInterface<1>, indptr_);
+SAPWOOD_EXPOSE(CsrColumns, CSRArrayAdapter, xgboost::ArrayInterface<1>, indices_);
+SAPWOOD_EXPOSE(CsrValues, CSRArrayAdapter, xgboost::ArrayInterface<1>, values_);
+
+namespace {
+
+/// Fails, as XGBoost does, on a category that the model has not seen.
+Recoding Recode(xgboost::Context const* ctx, enc::HostColumnsView const& input,
+                xgboost::gbm::GBTreeModel const& model) {
+  xgboost::Context const cpu = ctx->MakeCPU();
+  auto codes = std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, input, model.Cats()));
+  auto const& offsets = input.feature_segments;
+  return {{offsets.data(), offsets.data() + offsets.size()}, std::move(codes)};
+}
+
+SparseRows ToSparseRows(xgboost::bst_idx_t const* offsets, xgboost::Entry const* entries) {
+  static_assert(sizeof(xgboost::Entry) == 2 * sizeof(float));
+  return {{offsets, DType::kUint64, 1},
+          {entries, DType::kUint32, 2},
+          {entries == nullptr ? nullptr : &entries->fvalue, DType::kFloat32, 2}};
+}
+
+template <typename Adapter>
+Adapter const* As(std::any const& adapter) {
+  auto const* held = std::any_cast<std::shared_ptr<Adapter>>(&adapter);
+  return held == nullptr ? nullptr : held->get();
+}
+
+}  // namespace
+
+void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DMatrix* matrix,
+                  xgboost::gbm::GBTreeModel const& model,
+                  std::function<void(Table const&, std::int64_t)> const& use) {
+  MatrixCache& cache = MatrixCache::Of(matrix);
+  Table table;
+  table.rows = static_cast<std::int64_t>(matrix->Info().num_row_);
+  table.columns = static_cast<std::int64_t>(matrix->Info().num_col_);
+  if (table.rows == 0) return;
+  if (model.Cats()->HasCategorical() && matrix->Cats()->NeedRecode()) {
+    table.recoding = Recode(ctx, matrix->Cats()->HostView(), model);
+  }
+  if (!matrix->PageExists<xgboost::SparsePage>()) {
+    auto const bins = cache.Bins(ctx, device, matrix, 0, 0);
+    table.layout = BinnedRows{bins.get()};
+    table.memory = Memory::kDevice;
+    use(table, 0);
+    return;
+  }
+  for (auto const& page : matrix->GetBatches<xgboost::SparsePage>()) {
+    table.rows = static_cast<std::int64_t>(page.Size());
+    std::shared_ptr<ResidentTable const> resident;
+    if (device.shares_cuda && page.data.DeviceCanRead() && page.data.Device() == ctx->Device()) {
+      page.offset.SetDevice(ctx->Device());
+      table.layout = ToSparseRows(page.offset.ConstDevicePointer(), page.data.ConstDevicePointer());
+      table.memory = Memory::kDevice;
+    } else {
+      table.layout = ToSparseRows(page.offset.ConstHostPointer(), page.data.ConstHostPointer());
+      table.memory = Memory::kHost;
+      if (matrix->SingleColBlock()) resident = cache.Rows(device, table, ctx->Threads());
+    }
+    if (resident != nullptr) {
+      table.layout = resident->View().layout;
+      table.memory = Memory::kDevice;
+    }
+    use(table, static_cast<std::int64_t>(page.base_rowid));
+  }
+}
+
+Table DescribeProxy(xgboost::Context const* ctx, Device const& device,
+                    xgboost::DMatrix const& matrix, xgboost::gbm::GBTreeModel const& model,
+                    float missing) {
+  auto const* proxy = dynamic_cast<xgboost::data::DMatrixProxy const*>(&matrix);
+  if (proxy == nullptr) throw InvalidInput{"In-place prediction needs a proxy DMatrix."};
+  Table table;
+  table.rows = static_cast<std::int64_t>(proxy->Info().num_row_);
+  table.columns = static_cast<std::int64_t>(proxy->Info().num_col_);
+  table.missing = missing;
+  if (table.columns != model.learner_model_param->num_feature) {
+    throw InvalidInput{"Number of columns in data must equal to the trained model: the data has " +
+                       std::to_string(table.columns) + " and the model " +
+                       std::to_string(model.learner_model_param->num_feature) + "."};
+  }
+  bool const recodes = model.Cats()->HasCategorical();
+  std::any const adapter = proxy->Adapter();
+  if (auto const* array = As<ArrayAdapter>(adapter)) {
+    table.layout = ToDenseRows(array->*MemberOf(DenseArray{}));
+  } else if (auto const* csr = As<CSRArrayAdapter>(adapter)) {
+    table.layout =
+        SparseRows{ToArray(csr->*MemberOf(CsrOffsets{})), ToArray(csr->*MemberOf(CsrColumns{})),
+                   ToArray(csr->*MemberOf(CsrValues{}))};
+  } else if (auto const* frame = As<xgboost::data::ColumnarAdapter>(adapter)) {
+    table.layout = ToColumnRows(frame->Columns());
+    if (recodes && frame->HasCategorical()) table.recoding = Recode(ctx, frame->Cats(), model);
+  } else if (std::string_view{device.backend} == "cuda" &&
+             proxy->Device().ordinal == device.ordinal) {
+    DeviceInput input = DescribeDeviceInput(*proxy);
+    table.layout = std::move(input.layout);
+    table.memory = Memory::kDevice;
+    if (recodes && input.categories != nullptr) {
+      table.recoding = Recode(ctx, input.categories->HostView(), model);
+    }
+  } else {
+    throw Unsupported{"the input is on another device than the booster"};
+  }
+  return table;
+}
+
+}  // namespace sapwood::plugin

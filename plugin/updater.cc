@@ -1,0 +1,171 @@
+#include "updater.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "collective/communicator-inl.h"
+#include "margins.h"
+#include "sapwood/error.h"
+#include "serve.h"
+#include "trees.h"
+#include "xgboost/c_api.h"
+
+namespace sapwood::plugin {
+namespace {
+
+using xgboost::tree::TrainParam;
+
+GrowParams Translate(Updater::Growth const& growth) {
+  TrainParam const& in = *growth.param;
+  xgboost::MetaInfo const& info = growth.matrix->Info();
+  GrowParams out;
+  out.max_depth = in.max_depth;
+  out.max_leaves = in.max_leaves;
+  out.best_first = in.grow_policy == TrainParam::kLossGuide;
+  out.min_split_loss = in.min_split_loss;
+  out.min_child_weight = in.min_child_weight;
+  out.reg_lambda = in.reg_lambda;
+  out.reg_alpha = in.reg_alpha;
+  out.max_delta_step = in.max_delta_step;
+  out.max_cat_to_onehot = in.max_cat_to_onehot;
+  out.max_cat_threshold = in.max_cat_threshold;
+  out.subsample = in.subsample;
+  out.gradient_based = in.sampling_method == TrainParam::kGradientBased;
+  out.colsample_bytree = in.colsample_bytree;
+  out.colsample_bylevel = in.colsample_bylevel;
+  out.colsample_bynode = in.colsample_bynode;
+  if (in.colsample_bytree * in.colsample_bylevel * in.colsample_bynode < 1) {
+    out.feature_weights = info.feature_weights.ConstHostVector();
+  }
+  CHECK_LE(in.monotone_constraints.size(), info.num_col_)
+      << "The size of monotone constraint should be less or equal to the number of features.";
+  if (in.HasMonotone()) {
+    out.monotone = in.monotone_constraints;
+    out.monotone.resize(info.num_col_);
+  }
+  out.constrain_interactions = !in.interaction_constraints.empty();
+  if (out.constrain_interactions) {
+    try {
+      xgboost::ParseInteractionConstraint(in.interaction_constraints, &out.interaction_sets);
+    } catch (dmlc::Error const& error) {
+      LOG(FATAL) << "Failed to parse feature interaction constraint:\n"
+                 << in.interaction_constraints << "\nWith error:\n"
+                 << error.what();
+    }
+  }
+
+  xgboost::RegTree const& tree = *growth.trees.front();
+  out.gradient_columns = static_cast<int>(growth.gradients->NumSplitTargets());
+  out.vector_leaves = tree.IsMultiTarget();
+  out.separate_leaf_gradients = out.vector_leaves && growth.gradients->HasValueGrad();
+  out.outputs = out.vector_leaves ? static_cast<int>(tree.NumTargets()) : out.gradient_columns;
+  out.parallel_trees =
+      static_cast<int>(growth.trees.size()) / (out.vector_leaves ? 1 : out.gradient_columns);
+  char const* const mismatch =
+      "Mismatching size between number of rows from input data and size of gradient vector.";
+  CHECK_EQ(growth.gradients->gpair.Shape(0), info.num_row_) << mismatch;
+  CHECK_EQ(growth.gradients->NumTargets(), static_cast<std::size_t>(out.outputs)) << mismatch;
+  if (out.separate_leaf_gradients) {
+    CHECK_EQ(growth.gradients->value_gpair.Shape(0), info.num_row_) << mismatch;
+  }
+  return out;
+}
+
+/// XGBoost's generator is left alone unless something is sampled, as on the CPU: DART shares it.
+std::uint64_t DrawSeed(xgboost::Context const* ctx, GrowParams const& p) {
+  if (p.subsample * p.colsample_bytree * p.colsample_bylevel * p.colsample_bynode >= 1) return 0;
+  std::uint64_t const high = ctx->Rng()();
+  return high << 32 | ctx->Rng()();
+}
+
+Gradient const* ToGradients(xgboost::Context const* ctx,
+                            xgboost::linalg::Matrix<xgboost::GradientPair> const& matrix,
+                            Memory memory) {
+  static_assert(sizeof(Gradient) == sizeof(xgboost::GradientPair));
+  if (memory == Memory::kHost)
+    return reinterpret_cast<Gradient const*>(matrix.Data()->ConstHostPointer());
+  matrix.SetDevice(ctx->Device());
+  return reinterpret_cast<Gradient const*>(matrix.Data()->ConstDevicePointer());
+}
+
+void NameIgnoredPools() {
+  char const* config = "";
+  XGBGetGlobalConfig(&config);
+  std::string const text = config;
+  for (std::string const name : {"use_rmm", "use_cuda_async_pool"}) {
+    if (text.find('"' + name + "\":true") == std::string::npos) continue;
+    WarnOnce("Sapwood's own buffers ignore `" + name + "`; XGBoost's still follow it.");
+  }
+}
+
+}  // namespace
+
+void Updater::Prepare(Device const& device, Growth const& growth, GrowParams params) {
+  MatrixCache& cache = MatrixCache::Of(growth.matrix);
+  auto bins = cache.Bins(ctx_, device, growth.matrix, growth.param->max_bin,
+                         growth.param->sparse_threshold);
+  if (state_ != nullptr) {
+    std::lock_guard const lock{state_->mutex};
+    if (state_->bins == bins && state_->params == params) return;
+  }
+  state_.reset();
+  NameIgnoredPools();
+  auto state = std::make_shared<TrainingState>();
+  state->trainer = device.engine->MakeTrainer(bins, params);
+  state->bins = std::move(bins);
+  state->params = std::move(params);
+  cache.Adopt(state);
+  state_ = std::move(state);
+}
+
+void Updater::Grow(Device const& device, Growth const& growth) {
+  if (xgboost::collective::IsDistributed()) throw Unsupported{"distributed training has no kernel"};
+  Prepare(device, growth, Translate(growth));
+
+  Round round;
+  xgboost::GradientContainer const& gradients = *growth.gradients;
+  bool const on_device = device.shares_cuda && gradients.gpair.Data()->DeviceCanRead();
+  round.gradient_memory = on_device ? Memory::kDevice : Memory::kHost;
+  round.gradients = ToGradients(ctx_, gradients.gpair, round.gradient_memory);
+  if (state_->params.separate_leaf_gradients) {
+    round.leaf_gradients = ToGradients(ctx_, gradients.value_gpair, round.gradient_memory);
+  }
+  round.learning_rate = growth.learning_rate;
+  round.seed = DrawSeed(ctx_, state_->params);
+  if (growth.margins != nullptr) round.margins = ToMargins(ctx_, device, growth.margins);
+  round.threads = ctx_->Threads();
+  std::optional<xgboost::Context> cpu;
+  if (state_->params.vector_leaves) cpu = ctx_->MakeCPU();
+  round.receive = [&](int tree, GrownTree const& grown) {
+    *growth.begun = true;
+    WriteTree(grown, growth.learning_rate, cpu ? &*cpu : nullptr, growth.trees[tree]);
+  };
+  try {
+    state_->trainer->Grow(round);
+  } catch (...) {
+    state_.reset();
+    throw;
+  }
+}
+
+void Updater::Update(TrainParam const* param, xgboost::GradientContainer* gradients,
+                     xgboost::DMatrix* matrix,
+                     xgboost::common::Span<xgboost::HostDeviceVector<int>> positions,
+                     std::vector<xgboost::RegTree*> const& trees) {
+  auto const stock = [&] { stock_->Update(param, gradients, matrix, positions, trees); };
+  if (matrix->Info().num_row_ == 0) return stock();
+  // Positions stay empty, which makes XGBoost predict the new trees itself.
+  auto const on_device = [&](Device const& device) {
+    std::atomic<bool> begun{false};
+    try {
+      Grow(device, {param, param->learning_rate, gradients, matrix, trees, nullptr, &begun});
+    } catch (Unsupported const& reason) {
+      if (!begun) throw;
+      LOG(FATAL) << "Sapwood stopped partway through a forest: " << reason.what();
+    }
+  };
+  Serve(ctx_, Operation::kTrain, on_device, stock);
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,108 @@
+"""Loads an XGBoost library that can take the plugin, and the plugin beside it."""
+
+import ctypes
+import json
+import mmap
+import os
+import sys
+import warnings
+from pathlib import Path
+
+from sapwood import _xgboost
+
+_LIBRARIES = Path(__file__).parent / "lib"
+_BUNDLED_HOST = _LIBRARIES / "libxgboost.so.3"
+
+_plugin: ctypes.CDLL | None = None
+_problem = "Sapwood is off, because SAPWOOD_BACKEND is `off`."
+
+
+class _UnusableError(Exception):
+    """The plugin cannot be used. The message has the cause and the fix."""
+
+
+def _has_nvidia_gpu() -> bool:
+    """Look without starting the driver, which would make ``fork`` unsafe."""
+    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so").exists()
+
+
+def _has_cuda_code(library: Path) -> bool:
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return data.rfind(b".nv_fatbin") >= 0
+
+
+def _choose_host(package: Path) -> None:
+    """Load the bundled host, unless that would take away XGBoost's own GPU support."""
+    installed = _xgboost.own_library(package)
+    if (
+        installed is not None
+        and _has_nvidia_gpu()
+        and not _has_cuda_code(_BUNDLED_HOST)
+        and _has_cuda_code(installed)
+    ):
+        raise _UnusableError(
+            "Sapwood is off, because it was built with a CPU-only XGBoost, and using that here"
+            " would turn off XGBoost's own CUDA code and CuPy input. Reinstall Sapwood on this"
+            " machine, or install xgboost-cpu in place of xgboost if you want the CPU-only one."
+        )
+    ctypes.CDLL(str(_BUNDLED_HOST))
+    _xgboost.redirect_library(_BUNDLED_HOST)
+
+
+def _attach() -> ctypes.CDLL:
+    package = _xgboost.find_package()
+    version = None if package is None else _xgboost.version_of(package)
+    if package is None or version != _xgboost.VERSION:
+        found = f"xgboost {version} is installed" if package else "xgboost is not installed"
+        raise _UnusableError(
+            f"Sapwood is off, because {found}. Run `pip install xgboost=={_xgboost.VERSION}`."
+        )
+    imported_first = _xgboost.has_loaded_library()
+    if not imported_first:
+        _choose_host(package)
+    os.environ["_SAPWOOD_QUIET"] = "1"
+    try:
+        plugin = ctypes.CDLL(str(_LIBRARIES / "libsapwood.so"))
+    finally:
+        del os.environ["_SAPWOOD_QUIET"]
+    for function in (plugin.SapwoodLoad, plugin.SapwoodStats, plugin.SapwoodInfo):
+        function.restype = ctypes.c_char_p
+    problem = plugin.SapwoodLoad()
+    if problem is None:
+        return plugin
+    if imported_first:
+        raise _UnusableError(
+            "Sapwood is off, because xgboost was imported first and its library cannot take the"
+            " plugin. Put `import sapwood` before `import xgboost`, or set SAPWOOD_ENABLE=1."
+        )
+    raise _UnusableError(problem.decode())
+
+
+def load() -> None:
+    """Attach the plugin, or warn once and leave XGBoost as it was."""
+    global _plugin, _problem
+    if os.environ.get("SAPWOOD_BACKEND") == "off":
+        return
+    try:
+        _plugin = _attach()
+    except _UnusableError as error:
+        _problem = str(error)
+    except OSError as error:
+        _problem = f"Sapwood is off, because a library did not load ({error}). Reinstall Sapwood."
+    if _plugin is not None:
+        os.environ["SAPWOOD_ENABLE"] = "1"
+    elif "-m" not in sys.argv[:1] or "info" not in sys.argv[1:2]:  # `info` prints it instead.
+        warnings.warn(_problem, RuntimeWarning, stacklevel=3)
+
+
+def counts() -> dict[str, dict[str, int]]:
+    return {} if _plugin is None else json.loads(_plugin.SapwoodStats())
+
+
+def is_attached() -> bool:
+    return _plugin is not None
+
+
+def describe() -> str:
+    """The host, backends and devices, or why there are none."""
+    return _problem + "\n" if _plugin is None else str(_plugin.SapwoodInfo().decode())

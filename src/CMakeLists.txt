@@ -1,0 +1,84 @@
+# The engine. Its host code is compiled once, and its kernels once for each backend.
+set(grow_kernels grow/admit.cu grow/advance.cu grow/categories.cu grow/column_sample.cu
+    grow/fixed_point.cu grow/histogram.cu grow/leaves.cu grow/roots.cu grow/route.cu
+    grow/row_sample.cu grow/score.cu)
+set(kernels ${grow_kernels} bin/repack.cu explain/layout.cu explain/walk.cu predict/heaps.cu
+    predict/walk.cu table/gather.cu)
+
+add_library(sapwood_headers INTERFACE)
+target_include_directories(sapwood_headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+# Gains and predictions must round as XGBoost's do, and alike on every backend.
+target_compile_options(sapwood_headers INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+set_source_files_properties(${grow_kernels} PROPERTIES SAPWOOD_HIP_OPTIONS -ffp-contract=off
+                            COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
+
+add_library(sapwood_host_code OBJECT
+  engine.cc forest.cc model.cc
+  bin/matrix.cc
+  explain/compile_tree.cc explain/explain.cc explain/program.cc explain/quadrature.cc
+  grow/plan.cc grow/report.cc grow/trainer.cc grow/workspace.cc
+  predict/heap_forest.cc predict/walk_forest.cc
+  runtime/buffer.cc runtime/context.cc runtime/parallel.cc runtime/transfer.cc
+  table/feed.cc table/resident.cc)
+target_link_libraries(sapwood_host_code PUBLIC sapwood_headers OpenMP::OpenMP_CXX Threads::Threads)
+
+# Defines the module libsapwood_<name>.so, and sapwood_engine_<name> for linking the same objects
+# into a program. The objects follow the name.
+function(sapwood_backend name)
+  add_library(sapwood_engine_${name} INTERFACE)
+  target_sources(sapwood_engine_${name} INTERFACE $<TARGET_OBJECTS:sapwood_host_code> ${ARGN})
+  target_link_libraries(sapwood_engine_${name} INTERFACE sapwood_host_code)
+  add_library(sapwood_${name} MODULE)
+  set_target_properties(sapwood_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(sapwood_${name} PRIVATE sapwood_engine_${name})
+  target_link_options(sapwood_${name} PRIVATE $<$<NOT:$<BOOL:${SAPWOOD_SANITIZE}>>:LINKER:-z,defs>)
+  sapwood_library(sapwood_${name})
+endfunction()
+
+# A source has one language per folder, so the emulator reads each kernel through a stub.
+function(sapwood_as_cxx out)
+  set(stubs "")
+  foreach(source IN LISTS ARGN)
+    set(stub ${CMAKE_CURRENT_BINARY_DIR}/emulated/${source}.cc)
+    file(CONFIGURE OUTPUT ${stub}
+         CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"  // NOLINT\n")
+    list(APPEND stubs ${stub})
+  endforeach()
+  set(${out} ${stubs} PARENT_SCOPE)
+endfunction()
+
+sapwood_as_cxx(emulated ${kernels})
+add_library(sapwood_emulated_kernels OBJECT ${emulated} runtime/emulator/device.cc
+            runtime/emulator/fiber.cc runtime/emulator/grid.cc)
+target_link_libraries(sapwood_emulated_kernels PUBLIC sapwood_headers)
+target_compile_definitions(sapwood_emulated_kernels PUBLIC SAPWOOD_BACKEND_EMULATOR)
+target_compile_options(sapwood_emulated_kernels PUBLIC -O2 -fno-strict-aliasing -fvisibility=hidden)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Kernels read their thread's index from thread-local storage all the time. The fiber switch keeps
+  # no shadow stack, so the module must not claim to.
+  target_compile_options(sapwood_emulated_kernels PRIVATE -mtls-dialect=gnu2 -fcf-protection=none)
+endif()
+foreach(name_and_size emulator:32 emulator64:64)
+  string(REPLACE : ";" name_and_size ${name_and_size})
+  list(GET name_and_size 0 name)
+  list(GET name_and_size 1 size)
+  add_library(sapwood_wave_${size} OBJECT runtime/emulator/wave_size.cc)
+  target_link_libraries(sapwood_wave_${size} PRIVATE sapwood_headers)
+  target_compile_definitions(sapwood_wave_${size} PRIVATE SAPWOOD_EMULATOR_WAVE_SIZE=${size})
+  sapwood_backend(${name} $<TARGET_OBJECTS:sapwood_emulated_kernels> $<TARGET_OBJECTS:sapwood_wave_${size}>)
+endforeach()
+
+if(SAPWOOD_BUILDS_CUDA)
+  add_library(sapwood_cuda_kernels OBJECT ${kernels} runtime/vendor.cu)
+  target_link_libraries(sapwood_cuda_kernels PUBLIC sapwood_headers)
+  target_compile_options(sapwood_cuda_kernels PUBLIC $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  sapwood_backend(cuda $<TARGET_OBJECTS:sapwood_cuda_kernels>)
+  target_link_libraries(sapwood_engine_cuda INTERFACE CUDA::cudart_static)
+endif()
+
+if(SAPWOOD_BUILDS_HIP)
+  sapwood_hip_objects(hip_objects ${kernels} runtime/vendor.cu)
+  sapwood_backend(hip ${hip_objects})
+  target_link_libraries(sapwood_engine_hip INTERFACE ${SAPWOOD_HIP_RUNTIME})
+  set_target_properties(sapwood_hip PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()

@@ -1,0 +1,100 @@
+// How a quantised table lies in device memory.
+//
+// A dense row is a run of one-byte slots, in units of 16 bytes. A feature takes one slot, or
+// several if it has more bins than a byte can name, and at most one of them holds its value.
+// An empty slot is marked in one of two ways, whichever makes rows shorter:
+//   - by the code 255, which leaves 255 bins to a slot;
+//   - by a clear bit in the last two bytes of its unit ("masked"), which leaves 14 slots of 256.
+// A table that would be mostly empty slots is kept as compressed rows of table-wide bins instead.
+#pragma once
+
+#include <cstdint>
+
+#include "primitives/search.h"
+#include "runtime/portable.h"
+
+namespace sapwood {
+
+inline constexpr int kUnitBytes = 16;
+inline constexpr int kMaskedUnitSlots = 14;
+inline constexpr int kSlotCodes = 256;
+inline constexpr int kMissingBin = -1;
+
+struct alignas(16) FeatureLayout {
+  std::uint32_t first_bin;
+  std::uint32_t bins;
+  std::uint32_t first_slot;
+  std::int32_t categorical_index;  ///< Its place among the categorical features, or -1.
+};
+
+/// One for each byte of a dense row. Padding and masks have no bins.
+struct alignas(16) SlotLayout {
+  std::uint32_t first_bin;
+  std::uint32_t bins;
+  std::uint32_t feature;
+  std::uint32_t first_feature_bin;
+};
+
+SAPWOOD_HOST_DEVICE std::uint32_t ByteOfSlot(std::uint32_t slot, bool masked) {
+  return masked ? slot / kMaskedUnitSlots * kUnitBytes + slot % kMaskedUnitSlots : slot;
+}
+
+struct BinsView {
+  std::int64_t rows;
+  std::int32_t features;
+  std::uint32_t total_bins;
+  FeatureLayout const* feature_layout;
+  float const* cuts;
+
+  std::uint8_t const* dense;  ///< Null if the table is sparse.
+  SlotLayout const* slot_layout;
+  std::uint32_t row_bytes;
+  std::uint32_t bins_per_slot;
+  bool masked;
+  /// Where single bytes are read: `dense` itself, or its transpose.
+  std::uint8_t const* lookup;
+  std::int64_t lookup_row_stride;
+  std::int64_t lookup_byte_stride;
+
+  std::int64_t const* row_offsets;
+  std::uint32_t const* entries;  ///< Rising within a row.
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::uint32_t ByteAt(std::int64_t row,
+                                                         std::uint32_t byte) const {
+    return lookup[row * lookup_row_stride + byte * lookup_byte_stride];
+  }
+
+  /// The code in the slot at `byte`, which has `bins` bins, or `kMissingBin`.
+  [[nodiscard]] SAPWOOD_HOST_DEVICE int SlotBin(std::int64_t row, std::uint32_t byte,
+                                                std::uint32_t bins) const {
+    std::uint32_t const code = ByteAt(row, byte);
+    std::uint32_t mask = 0xff;
+    if (masked) mask = ByteAt(row, (byte | 15) - 1 + (byte >> 3 & 1));
+    return code < bins && (mask >> (byte & 7) & 1) != 0 ? static_cast<int>(code) : kMissingBin;
+  }
+
+  /// The row's bin, counted from the feature's first, or `kMissingBin`.
+  [[nodiscard]] SAPWOOD_HOST_DEVICE int Bin(std::int64_t row, FeatureLayout const& feature) const {
+    if (dense == nullptr) {
+      std::uint32_t const* own = entries + row_offsets[row];
+      std::int64_t const before = CountAtMost(own, row_offsets[row + 1] - row_offsets[row],
+                                              feature.first_bin + feature.bins - 1);
+      bool const found = feature.bins > 0 && before > 0 && own[before - 1] >= feature.first_bin;
+      return found ? static_cast<int>(own[before - 1] - feature.first_bin) : kMissingBin;
+    }
+    std::uint32_t slot = feature.first_slot;
+    for (std::uint32_t first = 0; first < feature.bins; first += bins_per_slot, ++slot) {
+      int const code =
+          SlotBin(row, ByteOfSlot(slot, masked), Min(bins_per_slot, feature.bins - first));
+      if (code != kMissingBin) return static_cast<int>(first) + code;
+    }
+    return kMissingBin;
+  }
+};
+
+/// The smallest value in a numeric feature's `bin`: the threshold that sends earlier bins left.
+SAPWOOD_HOST_DEVICE float LowerBound(float const* feature_cuts, int bin) {
+  return bin == 0 ? -Infinity() : feature_cuts[bin - 1];
+}
+
+}  // namespace sapwood

@@ -1,0 +1,209 @@
+#include "bin/repack.h"
+#include "primitives/scan.cuh"
+#include "runtime/kernel.cuh"
+
+namespace sapwood {
+namespace {
+
+SAPWOOD_DEVICE std::int64_t RowStart(PageView const& page, std::int64_t row) {
+  return page.row_offsets == nullptr ? row * page.row_stride
+                                     : page.row_offsets[row] - page.row_offsets[0];
+}
+
+SAPWOOD_DEVICE std::uint32_t Symbol(PageView const& page, std::int64_t i) {
+  if (page.bits == 8) return page.bytes[i];
+  if (!page.bit_packed) {
+    return page.bits == 16 ? reinterpret_cast<std::uint16_t const*>(page.bytes)[i]
+                           : reinterpret_cast<std::uint32_t const*>(page.bytes)[i];
+  }
+  std::int64_t const end = (i + 1) * page.bits;
+  std::uint64_t window = 0;
+  for (std::int64_t byte = (end - page.bits) >> 3; byte * 8 < end; ++byte) {
+    window = window << 8 | page.bytes[byte];
+  }
+  return static_cast<std::uint32_t>(window >> (-end & 7) & ((std::uint64_t{1} << page.bits) - 1));
+}
+
+/// A thread owns a slot.
+struct FindPlaces {
+  static constexpr int kThreads = 128;
+  BinsView matrix;
+  BinPlace* places;
+
+  SAPWOOD_DEVICE void operator()() const {
+    if (GridThread() >= matrix.row_bytes) return;
+    auto const byte = static_cast<std::uint32_t>(GridThread());
+    SlotLayout const slot = matrix.slot_layout[byte];
+    for (std::uint32_t code = 0; code < slot.bins; ++code) {
+      places[slot.first_bin + code] = {byte, code};
+    }
+  }
+};
+
+/// A thread owns one unit of one row.
+struct Gather {
+  static constexpr int kThreads = 256;
+  PageView page;
+  BinsView matrix;
+  Words4* out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    int const units = static_cast<int>(matrix.row_bytes / kUnitBytes);
+    std::int64_t const row = GridThread() / units;
+    if (row >= page.rows) return;
+    SlotLayout const* slots = matrix.slot_layout + (GridThread() - row * units) * kUnitBytes;
+    Words4 unit{};
+    std::uint32_t mask = 0;
+    SAPWOOD_UNROLL
+    for (int k = 0; k < kUnitBytes; ++k) {
+      SlotLayout const slot = slots[k];
+      std::uint32_t code = ~0U;
+      if (slot.bins != 0) {
+        std::uint32_t const bin = Symbol(page, row * page.row_stride + slot.feature);
+        if (bin != page.null) code = bin - slot.first_feature_bin;
+      }
+      mask |= (code < slot.bins ? 1U : 0U) << k;
+      unit.at[k / 4] |= (code < slot.bins ? code : 0xffU) << (k % 4 * 8);
+    }
+    if (matrix.masked) unit.at[3] = (unit.at[3] & 0xffffU) | mask << 16;
+    out[GridThread()] = unit;
+  }
+};
+
+/// A wave owns a row, which starts out empty.
+struct Scatter {
+  static constexpr int kThreads = 256;
+  PageView page;
+  BinsView matrix;
+  BinPlace const* places;
+  std::uint8_t* out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = BlockIndex() * WaveCount() + WaveIndex();
+    if (row >= page.rows) return;
+    std::uint8_t* own = out + row * matrix.row_bytes;
+    std::int64_t const end = RowStart(page, row + 1);
+    for (std::int64_t i = RowStart(page, row) + Lane(); i < end; i += WaveSize()) {
+      std::uint32_t const bin = Symbol(page, i);
+      if (bin >= matrix.total_bins) continue;
+      BinPlace const place = places[bin];
+      own[place.byte] = static_cast<std::uint8_t>(place.code);
+      if (matrix.masked) {
+        AtomicOr(reinterpret_cast<std::uint32_t*>(own) + (place.byte / 4 | 3),
+                 0x10000U << place.byte % kUnitBytes);
+      }
+    }
+  }
+};
+
+/// A thread owns a row.
+struct TransposeRows {
+  static constexpr int kThreads = 256;
+  BinsView matrix;
+  std::uint32_t bytes;
+  std::int64_t stride;
+  std::uint8_t* out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = GridThread();
+    if (row >= matrix.rows) return;
+    auto const* units = reinterpret_cast<Words4 const*>(matrix.dense + row * matrix.row_bytes);
+    for (std::uint32_t first = 0; first < bytes; first += kUnitBytes) {
+      Words4 const unit = units[first / kUnitBytes];
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kUnitBytes; ++k) {
+        if (first + k < bytes) out[(first + k) * stride + row] = ByteOf(unit.at[k / 4], k % 4);
+      }
+    }
+  }
+};
+
+/// A thread owns a row. The first row's count also carries the offset that the page starts from.
+struct CountRows {
+  static constexpr int kThreads = 256;
+  PageView page;
+  std::int64_t const* start;
+  std::int64_t* counts;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = GridThread();
+    if (row >= page.rows) return;
+    std::int64_t count = row == 0 ? *start : 0;
+    std::int64_t const end = RowStart(page, row + 1);
+    for (std::int64_t i = RowStart(page, row); i < end; ++i) {
+      count += Symbol(page, i) != page.null ? 1 : 0;
+    }
+    counts[row] = count;
+  }
+};
+
+/// A thread owns a row, and sorts it by insertion: it is nearly always in order already.
+struct CopyRows {
+  static constexpr int kThreads = 256;
+  PageView page;
+  FeatureLayout const* features;
+  std::int64_t const* offsets;
+  std::uint32_t* entries;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = GridThread();
+    if (row >= page.rows) return;
+    std::uint32_t* own = entries + offsets[row];
+    std::int64_t const begin = RowStart(page, row);
+    std::int64_t const end = RowStart(page, row + 1);
+    std::int64_t count = 0;
+    for (std::int64_t i = begin; i < end; ++i) {
+      std::uint32_t bin = Symbol(page, i);
+      if (bin == page.null) continue;
+      if (page.by_feature) bin += features[i - begin].first_bin;
+      std::int64_t at = count++;
+      for (; at > 0 && own[at - 1] > bin; --at) own[at] = own[at - 1];
+      own[at] = bin;
+    }
+  }
+};
+
+}  // namespace
+
+Buffer<BinPlace> PlaceBins(BinsView const& matrix) {
+  Buffer<BinPlace> places(matrix.total_bins);
+  Launch(FindPlaces{matrix, places.data()}, DivideUp(matrix.row_bytes, FindPlaces::kThreads));
+  return places;
+}
+
+void GatherSlots(PageView const& page, BinsView const& matrix, std::uint8_t* out) {
+  Launch(Gather{page, matrix, reinterpret_cast<Words4*>(out)},
+         DivideUp(page.rows * (matrix.row_bytes / kUnitBytes), Gather::kThreads));
+}
+
+void ScatterSlots(PageView const& page, BinsView const& matrix, BinPlace const* places,
+                  std::uint8_t* out) {
+  runtime::Fill(out, matrix.masked ? 0 : 0xff, page.rows * matrix.row_bytes);
+  Launch(Scatter{page, matrix, places, out},
+         DivideUp(page.rows, Scatter::kThreads / runtime::CurrentLimits().wave_size));
+}
+
+void Transpose(BinsView const& matrix, std::uint32_t bytes, std::int64_t stride,
+               std::uint8_t* out) {
+  Launch(TransposeRows{matrix, bytes, stride, out}, DivideUp(matrix.rows, TransposeRows::kThreads));
+}
+
+std::int64_t CountEntries(PageView const& page, std::int64_t* offsets) {
+  Buffer<std::int64_t> const counts(page.rows + 1);
+  counts.Zero();
+  Launch(CountRows{page, offsets, counts.data()}, DivideUp(page.rows, CountRows::kThreads));
+  ExclusiveScan(counts.data(), counts.data(), page.rows + 1, std::int64_t{0}, Plus{});
+  runtime::Copy(offsets + 1, counts.data() + 1, page.rows * sizeof(std::int64_t));
+  std::int64_t end = 0;
+  runtime::Copy(&end, offsets + page.rows, sizeof end);
+  runtime::Wait();
+  return end;
+}
+
+void CopyEntries(PageView const& page, BinsView const& matrix, std::int64_t const* offsets,
+                 std::uint32_t* entries) {
+  Launch(CopyRows{page, matrix.feature_layout, offsets, entries},
+         DivideUp(page.rows, CopyRows::kThreads));
+}
+
+}  // namespace sapwood

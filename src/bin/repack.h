@@ -1,0 +1,45 @@
+// Kernels that turn the host's pages into the layout of bin/layout.h.
+#pragma once
+
+#include <cstdint>
+
+#include "bin/layout.h"
+#include "runtime/buffer.h"
+
+namespace sapwood {
+
+/// Rows of any `BinPage`, in device memory.
+struct PageView {
+  std::uint8_t const* bytes;
+  /// Null if every row has `row_stride` symbols. The first offset stands for the first symbol.
+  std::int64_t const* row_offsets;
+  std::int64_t rows;
+  std::int64_t row_stride;
+  int bits;
+  std::uint32_t null;
+  bool bit_packed;  ///< Otherwise symbols are native integers.
+  bool by_feature;  ///< Symbol k is feature k's own bin; otherwise a table-wide bin.
+};
+
+/// Where a table-wide bin goes in a dense row.
+struct BinPlace {
+  std::uint32_t byte;
+  std::uint32_t code;
+};
+
+Buffer<BinPlace> PlaceBins(BinsView const& matrix);
+
+/// These write `page.rows` dense rows: from a page that is by feature, and from one that is not.
+void GatherSlots(PageView const& page, BinsView const& matrix, std::uint8_t* out);
+void ScatterSlots(PageView const& page, BinsView const& matrix, BinPlace const* places,
+                  std::uint8_t* out);
+
+/// out[byte * stride + row] for the first `bytes` bytes of each dense row.
+void Transpose(BinsView const& matrix, std::uint32_t bytes, std::int64_t stride, std::uint8_t* out);
+
+/// Continues from offsets[0] through the page's rows, and returns the last offset.
+std::int64_t CountEntries(PageView const& page, std::int64_t* offsets);
+void CopyEntries(PageView const& page, BinsView const& matrix, std::int64_t const* offsets,
+                 std::uint32_t* entries);
+
+}  // namespace sapwood

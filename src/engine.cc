@@ -1,0 +1,57 @@
+#include "sapwood/engine.h"
+
+#include <utility>
+
+#include "bin/matrix.h"
+#include "grow/trainer.h"
+#include "model.h"
+#include "runtime/buffer.h"
+#include "runtime/context.h"
+#include "table/resident.h"
+
+namespace sapwood {
+namespace {
+
+class DeviceEngine : public Engine {
+ public:
+  [[nodiscard]] int DeviceCount() const override { return runtime::DeviceCount(); }
+
+  [[nodiscard]] std::string Describe(int device) const override {
+    runtime::DeviceScope const scope{device};
+    return runtime::DeviceName();
+  }
+
+  [[nodiscard]] std::size_t BytesHeld() const override { return runtime::BytesHeld(); }
+
+  [[nodiscard]] std::shared_ptr<BinnedMatrix const> Repack(int device, BinSource const& source,
+                                                           int threads) const override {
+    runtime::DeviceScope const scope{device};
+    return std::make_shared<PackedMatrix>(source, threads);
+  }
+
+  [[nodiscard]] std::shared_ptr<ResidentTable const> Upload(int device, Table const& table,
+                                                            int threads) const override {
+    runtime::DeviceScope const scope{device};
+    return std::make_shared<ResidentSparse>(table, threads);
+  }
+
+  [[nodiscard]] std::unique_ptr<Trainer> MakeTrainer(std::shared_ptr<BinnedMatrix const> matrix,
+                                                     GrowParams const& params) const override {
+    auto packed = std::static_pointer_cast<PackedMatrix const>(matrix);
+    runtime::DeviceScope const scope{packed->Device()};
+    return MakeDeviceTrainer(std::move(packed), params);
+  }
+
+  [[nodiscard]] std::unique_ptr<Model> MakeModel(int device, std::int64_t features,
+                                                 int outputs) const override {
+    return MakeDeviceModel(device, features, outputs);
+  }
+};
+
+}  // namespace
+}  // namespace sapwood
+
+sapwood::Engine const* SapwoodEngine() {
+  static auto const* const engine = new sapwood::DeviceEngine;
+  return engine;
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "explain/program.h"
+#include "forest.h"
+
+namespace sapwood {
+
+/// One tree's part of a `ShapProgram`. Offsets and indices count from the tree's own start.
+struct CompiledTree {
+  std::vector<ShapSplit> splits;
+  std::vector<std::uint32_t> steps;
+  std::vector<std::uint32_t> sets;
+  std::vector<float> leaf_vectors;
+  std::vector<double> expected_values;  ///< One per value of a leaf.
+  int points{0};                        ///< Per walk.
+  int walks{0};
+  int stack_levels{0};
+};
+
+CompiledTree CompileTree(FlatTree const& tree, float weight, int outputs, int columns, bool pairs);
+
+}  // namespace sapwood

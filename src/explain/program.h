@@ -1,0 +1,133 @@
+// Trees compiled for the SHAP kernel. docs/architecture.md derives what it computes.
+//
+// A tree is its splits in pre-order, and a list of steps over them. A short subtree is one step,
+// walked in registers. Each split above those takes three steps, which use a stack in memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "forest.h"
+#include "runtime/buffer.h"
+
+namespace sapwood {
+
+/// What a row is tested against. It is "alive" at a split if it obeyed all earlier splits on the
+/// same feature, which for numbers is to lie in [lower, upper).
+struct alignas(16) ShapTest {
+  float lower;      ///< For categories, the bits of the words in each set.
+  float threshold;  ///< For categories, the bits of where the sets start: alive, then right.
+  float upper;      ///< NaN if there is no bound.
+  std::uint32_t column_and_flags;
+
+  static constexpr int kColumnBits = 24;
+  static constexpr std::uint32_t kLeftIsLeaf = 1U << 24;
+  static constexpr std::uint32_t kRightIsLeaf = 1U << 25;
+  static constexpr std::uint32_t kCategorical = 1U << 26;
+  static constexpr std::uint32_t kMissingLeft = 1U << 27;
+  static constexpr std::uint32_t kMissingAlive = 1U << 28;
+  static constexpr std::uint32_t kOtherAlive = 1U << 29;  ///< For categories beyond the sets.
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::uint32_t Column() const {
+    return column_and_flags % (1U << kColumnBits);
+  }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE bool Is(std::uint32_t flags) const {
+    return (column_and_flags & flags) == flags;
+  }
+};
+
+struct alignas(16) ShapWeights {
+  float share;         ///< The left child's share of the cover.
+  float missing_pull;  ///< alive * (left - share) for a missing value.
+  /// Of children that are leaves. With vector leaves, the bits of where their values start.
+  float values[2];
+};
+
+struct alignas(16) ShapContext {
+  float right_share;
+  float cover;  ///< The product of the shares on this feature above the split.
+  std::uint16_t level;
+  std::uint16_t shadows;  ///< The level of the last split on this feature, or its own.
+  std::uint32_t first_point;
+};
+
+/// On the device each split is followed by its factors, one vector per `ShapFactor`.
+struct ShapSplit {
+  ShapTest test;
+  ShapWeights weights;
+  ShapContext context;
+};
+
+enum ShapFactor : std::uint8_t {
+  kTau,
+  kKappa,
+  kLeftPartner,
+  kRightPartner,
+  kDeadPartner,
+};
+
+SAPWOOD_HOST_DEVICE constexpr int RecordBytes(int points, bool pairs) {
+  return static_cast<int>(sizeof(ShapSplit) + sizeof(float) * RoundUp(points, 4) * (pairs ? 5 : 2));
+}
+
+/// A step is a split's index above one of these.
+enum ShapStep : std::uint8_t { kSubtree, kEnter, kCross, kLeave };
+
+struct QuadraturePoint {
+  double t;
+  double weight;
+};
+
+/// Vector leaves are explained this many outputs to a walk.
+inline constexpr int kOutputsPerWalk = 4;
+inline constexpr int kVectorPoints = 4;
+
+/// The height of the subtrees that fit in registers.
+SAPWOOD_HOST_DEVICE constexpr int RegisterHeight(int points, bool vector, bool pairs) {
+  if (vector) return 2;
+  return points <= 4 && !pairs ? 4 : 3;
+}
+
+/// The walks that one instance of the kernel serves. A tree that needs more points than a kernel
+/// holds is walked several times, since the integral is a sum over points.
+struct ShapClass {
+  struct Walk {
+    std::uint32_t first_step;
+    std::uint32_t end_step;
+    std::uint32_t splits;
+    int output;  ///< 0 with vector leaves.
+  };
+  int points{0};
+  bool vector{false};
+  int stack_levels{0};
+  int depth{0};
+  std::vector<Walk> walks;  ///< By output; their steps follow each other.
+  Buffer<std::uint32_t> steps;
+  Buffer<std::byte> records;
+};
+
+struct ShapProgram {
+  /// On the scoped device. Finished, for every thread, on return.
+  ShapProgram(Forest const& forest, TreeRange const& range, bool pairs, int threads);
+
+  bool pairs;
+  int columns;
+  /// Sums per row and output: one per column, then one per pair of columns that share a path.
+  std::int64_t cells;
+  std::int64_t splits{0};
+  std::vector<ShapClass> classes;
+  std::vector<float> expected_values;
+  Buffer<std::uint32_t> sets;
+  Buffer<float> leaf_vectors;       ///< Each padded to a multiple of `kOutputsPerWalk`.
+  Buffer<std::int32_t> pair_cells;  ///< Columns x columns; -1 where a pair has no cell.
+};
+
+/// The kernel reads this far past the last record to warm the cache.
+inline constexpr std::size_t kRecordsPadding = 4096;
+
+/// Queues the kernel that turns splits into records.
+void WriteRecords(ShapSplit const* splits, std::int64_t count, QuadraturePoint const* rules,
+                  int points, bool pairs, std::byte* records);
+
+}  // namespace sapwood

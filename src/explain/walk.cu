@@ -1,0 +1,113 @@
+#include "explain/kernels.h"
+#include "explain/walker.cuh"
+
+namespace sapwood {
+namespace {
+
+constexpr int kBlocksPerProcessor = 8;
+/// Beyond this a tile leaves room for too few blocks.
+constexpr int kMaxTiledColumns = 64;
+constexpr int kMaxSharedPathLevels = 24;
+/// Shared memory starts with the block's item.
+constexpr std::size_t kItemBytes = 16;
+
+/// A block takes items, each one task for one tile of rows, until none is left. Every sum has a
+/// single thread that adds to it, in an order that does not depend on which block that is.
+template <int kPoints, int kOutputs, ShapMode kMode>
+struct Explain {
+  using Walker = ShapWalker<kPoints, kOutputs, kMode>;
+  static constexpr int kThreads = kShapRows;
+  static constexpr int kBlocksPerProcessor = kPoints * kOutputs <= 4 ? 6 : 4;
+  ShapWork work;
+  std::size_t scratch_bytes;
+
+  SAPWOOD_DEVICE void Serve(ShapTask const& task, std::int64_t row) const {
+    std::byte* shared = SharedMemory<std::byte>() + kItemBytes;
+    auto* stack = reinterpret_cast<Words4*>(work.scratch + BlockIndex() * scratch_bytes);
+    float const* values = work.values + row;
+    float* sums =
+        work.sums + row +
+        (std::int64_t{task.part} * work.outputs + task.output) * work.cells * work.padded_rows;
+    if constexpr (kMode == ShapMode::kTiled) {
+      float* tile = reinterpret_cast<float*>(shared) + ThreadIndex();
+      float* tile_sums = tile + work.columns * kShapRows;
+      for (std::int64_t c = 0; c < work.columns; ++c) {
+        tile[c * kShapRows] = values[c * work.padded_rows];
+        tile_sums[c * kShapRows] = 0;
+      }
+      Walker{work, {tile, tile_sums, stack + ThreadIndex(), nullptr, 0}}.Run(task.first_step,
+                                                                             task.end_step);
+      for (std::int64_t c = 0; c < work.columns; ++c) {
+        AddToOwn(sums + c * work.padded_rows, tile_sums[c * kShapRows]);
+      }
+    } else {
+      auto* path = work.depth <= kMaxSharedPathLevels
+                       ? reinterpret_cast<PathEntry*>(shared)
+                       : reinterpret_cast<PathEntry*>(
+                             stack + work.stack_levels * Walker::kQuadsPerLevel * kShapRows);
+      Walker{work, {values, sums, stack + ThreadIndex(), path + ThreadIndex(), task.output}}.Run(
+          task.first_step, task.end_step);
+    }
+  }
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::uint32_t const tiles = work.padded_rows / kShapRows;
+    for (;;) {
+      if (ThreadIndex() == 0) *SharedMemory<std::uint32_t>() = AtomicAdd(work.next_item, 1U);
+      SyncBlock();  // The item is written.
+      std::uint32_t const item = *SharedMemory<std::uint32_t>();
+      SyncBlock();  // And has been read.
+      if (item / tiles >= static_cast<std::uint32_t>(work.task_count)) return;
+      Serve(work.tasks[item / tiles], item % tiles * kShapRows + ThreadIndex());
+    }
+  }
+};
+
+template <int kPoints, int kOutputs>
+void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, bool pairs) {
+  std::int64_t const blocks = Min<std::int64_t>(
+      ShapBlocks(), std::int64_t{work.task_count} * (work.padded_rows / kShapRows));
+  if (pairs) {
+    int const levels = work.depth <= kMaxSharedPathLevels ? work.depth : 0;
+    Launch(Explain<kPoints, kOutputs, ShapMode::kPairs>{work, scratch_bytes}, blocks,
+           kItemBytes + sizeof(PathEntry) * kShapRows * levels);
+    return;
+  }
+  if constexpr (kOutputs == 1) {
+    std::size_t const bytes = kItemBytes + 2 * sizeof(float) * kShapRows * work.columns;
+    if (work.columns <= kMaxTiledColumns && 2 * bytes <= runtime::CurrentLimits().shared_bytes) {
+      Launch(Explain<kPoints, 1, ShapMode::kTiled>{work, scratch_bytes}, blocks, bytes);
+      return;
+    }
+  }
+  Launch(Explain<kPoints, kOutputs, ShapMode::kWide>{work, scratch_bytes}, blocks, kItemBytes);
+}
+
+}  // namespace
+
+int ShapBlocks() { return kBlocksPerProcessor * runtime::CurrentLimits().processors; }
+
+std::size_t ShapScratchBytesPerBlock(ShapClass const& walks, bool pairs) {
+  std::size_t const quads = DivideUp(walks.points, 4) * (1 + (walks.vector ? kOutputsPerWalk : 1));
+  std::size_t const path = pairs && walks.depth > kMaxSharedPathLevels ? walks.depth : 0;
+  return kShapRows * (sizeof(Words4) * quads * walks.stack_levels + sizeof(PathEntry) * path);
+}
+
+void AddShapSums(ShapWork const& work, ShapClass const& walks, bool pairs) {
+  std::size_t const scratch_bytes = ShapScratchBytesPerBlock(walks, pairs);
+  if (walks.vector) return LaunchClass<kVectorPoints, kOutputsPerWalk>(work, scratch_bytes, pairs);
+  switch (walks.points) {
+    case 2:
+      return LaunchClass<2, 1>(work, scratch_bytes, pairs);
+    case 3:
+      return LaunchClass<3, 1>(work, scratch_bytes, pairs);
+    case 4:
+      return LaunchClass<4, 1>(work, scratch_bytes, pairs);
+    case 6:
+      return LaunchClass<6, 1>(work, scratch_bytes, pairs);
+    default:
+      return LaunchClass<8, 1>(work, scratch_bytes, pairs);
+  }
+}
+
+}  // namespace sapwood

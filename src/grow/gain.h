@@ -1,0 +1,200 @@
+// Weights and gains, rounded at the same points as XGBoost's CPU code, so that ties are its ties.
+#pragma once
+
+#include "grow/state.h"
+
+namespace sapwood {
+
+struct Stats {
+  double grad;
+  double hess;
+};
+
+SAPWOOD_HOST_DEVICE Stats ToStats(Sum sum, Scale const& scale) {
+  return {static_cast<double>(sum.grad) * scale.grad_unit,
+          static_cast<double>(sum.hess) * scale.hess_unit};
+}
+
+SAPWOOD_HOST_DEVICE double Shrink(double grad, double alpha) {
+  if (grad > alpha) return grad - alpha;
+  return grad < -alpha ? grad + alpha : 0.0;
+}
+
+/// The weight that minimises the regularised loss of `leaves` leaves that must share it.
+SAPWOOD_HOST_DEVICE double BestWeight(SplitRules const& rules, Stats s, float leaves = 1) {
+  if (s.hess <= 0) return 0;
+  double const weight =
+      -Shrink(s.grad, leaves * rules.reg_alpha) / (s.hess + leaves * rules.reg_lambda);
+  double const step = rules.max_delta_step;
+  return step == 0 ? weight : Max(-step, Min(step, weight));
+}
+
+SAPWOOD_HOST_DEVICE float Bounded(double weight, NodeTarget const& parent) {
+  return Max(parent.lower, Min(parent.upper, static_cast<float>(weight)));
+}
+
+/// Twice the fall in loss from giving these rows `weight`.
+SAPWOOD_HOST_DEVICE double GainAt(SplitRules const& rules, Stats s, float weight) {
+  float const square = weight * weight;
+  float const size = weight < 0 ? -weight : weight;
+  return -(2.0 * s.grad * weight + (s.hess + rules.reg_lambda) * square +
+           2.0 * rules.reg_alpha * size);
+}
+
+SAPWOOD_HOST_DEVICE bool HeavyEnough(SplitRules const& rules, double left, double right) {
+  double const lighter = Min(left, right);
+  return lighter > 0 && lighter >= rules.min_child_weight;
+}
+
+struct ChildWeights {
+  float left;
+  float right;
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE bool Obey(int direction) const {
+    return direction == 0 || (direction > 0 ? left <= right : left >= right);
+  }
+};
+
+/// With vector leaves, a target whose weights would break the constraint gets one for both sides.
+SAPWOOD_HOST_DEVICE ChildWeights WeighChildren(SplitRules const& rules, NodeTarget const& parent,
+                                               Stats left, Stats right, int direction) {
+  ChildWeights const own{Bounded(BestWeight(rules, left), parent),
+                         Bounded(BestWeight(rules, right), parent)};
+  if (!rules.vector_leaves || own.Obey(direction)) return own;
+  float const pooled =
+      Bounded(BestWeight(rules, {left.grad + right.grad, left.hess + right.hess}, 2), parent);
+  return {pooled, pooled};
+}
+
+SAPWOOD_HOST_DEVICE int Direction(SplitRules const& rules, int feature) {
+  return rules.monotone == nullptr ? 0 : rules.monotone[feature];
+}
+
+// A judge gives the gain of splitting one node, from `left(target)`: the sums that would go left.
+// A split that is not allowed gains nothing.
+
+class ScalarJudge {
+ public:
+  SAPWOOD_HOST_DEVICE ScalarJudge(GrowView const& g, int node)
+      : rules_{g.rules},
+        total_{g.node_targets[node]},
+        scale_{g.gradients.scales[g.tree_states[g.nodes[node].tree].column]},
+        own_gain_{static_cast<float>(g.nodes[node].own_gain)} {}
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE int Targets() const { return 1; }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Sum Total(int /*target*/) const { return total_.sum; }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Scale const& ScaleOf(int /*target*/) const { return scale_; }
+
+  template <typename Left>
+  [[nodiscard]] SAPWOOD_HOST_DEVICE float Gain(Left const& left, int direction) const {
+    Sum const sum = left(0);
+    Stats const l = ToStats(sum, scale_);
+    Stats const r = ToStats(total_.sum - sum, scale_);
+    if (!HeavyEnough(rules_, l.hess, r.hess)) return 0;
+    ChildWeights const w{Bounded(BestWeight(rules_, l), total_),
+                         Bounded(BestWeight(rules_, r), total_)};
+    if (!w.Obey(direction)) return 0;
+    return static_cast<float>(GainAt(rules_, l, w.left)) +
+           static_cast<float>(GainAt(rules_, r, w.right)) - own_gain_;
+  }
+
+  /// What categories are sorted by.
+  template <typename Own>
+  [[nodiscard]] SAPWOOD_HOST_DEVICE double CategoryScore(Own const& own) const {
+    return static_cast<float>(BestWeight(rules_, ToStats(own(0), scale_)));
+  }
+
+ private:
+  SplitRules const& rules_;
+  NodeTarget total_;
+  Scale scale_;
+  float own_gain_;
+};
+
+class VectorJudge {
+ public:
+  SAPWOOD_HOST_DEVICE VectorJudge(GrowView const& g, int node)
+      : rules_{g.rules},
+        totals_{g.Targets(node)},
+        scales_{g.gradients.scales},
+        targets_{g.targets},
+        own_gain_{g.nodes[node].own_gain} {}
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE int Targets() const { return targets_; }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Sum Total(int target) const { return totals_[target].sum; }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Scale const& ScaleOf(int t) const { return scales_[t]; }
+
+  template <typename Left>
+  [[nodiscard]] SAPWOOD_HOST_DEVICE float Gain(Left const& left, int direction) const {
+    double gain = 0;
+    double left_hess = 0;
+    double right_hess = 0;
+    for (int t = 0; t < targets_; ++t) {
+      Sum const sum = left(t);
+      Stats const l = ToStats(sum, scales_[t]);
+      Stats const r = ToStats(totals_[t].sum - sum, scales_[t]);
+      left_hess += l.hess;
+      right_hess += r.hess;
+      if (rules_.monotone == nullptr) {
+        gain += FreeGain(l);
+        gain += FreeGain(r);
+      } else {
+        ChildWeights const w = WeighChildren(rules_, totals_[t], l, r, direction);
+        gain += GainAt(rules_, l, w.left);
+        gain += GainAt(rules_, r, w.right);
+      }
+    }
+    if (!HeavyEnough(rules_, left_hess / targets_, right_hess / targets_)) return 0;
+    return static_cast<float>(gain - own_gain_);
+  }
+
+  /// A category's weights, projected on the node's.
+  template <typename Own>
+  [[nodiscard]] SAPWOOD_HOST_DEVICE double CategoryScore(Own const& own) const {
+    double score = 0;
+    for (int t = 0; t < targets_; ++t) {
+      score += static_cast<float>(BestWeight(rules_, ToStats(totals_[t].sum, scales_[t]))) *
+               static_cast<float>(BestWeight(rules_, ToStats(own(t), scales_[t])));
+    }
+    return score;
+  }
+
+ private:
+  [[nodiscard]] SAPWOOD_HOST_DEVICE double FreeGain(Stats s) const {
+    if (s.hess <= 0) return 0;
+    double const lambda_hess = s.hess + rules_.reg_lambda;
+    if (rules_.max_delta_step == 0) {
+      double const grad = Shrink(s.grad, rules_.reg_alpha);
+      return grad * grad / lambda_hess;
+    }
+    double const w = BestWeight(rules_, s);
+    return -(2 * s.grad * w + lambda_hess * (w * w) + 2.0 * rules_.reg_alpha * (w < 0 ? -w : w));
+  }
+
+  SplitRules const& rules_;
+  NodeTarget const* totals_;
+  Scale const* scales_;
+  int targets_;
+  double own_gain_;
+};
+
+/// Orders candidates by gain, and equal ones by lowest `order`. Zero if there is no gain.
+SAPWOOD_HOST_DEVICE std::uint64_t CandidateKey(float gain, std::uint32_t order) {
+  if (!(gain > 0 && gain < Infinity())) return 0;
+  return std::uint64_t{BitCast<std::uint32_t>(gain)} << 32 | ~order;
+}
+
+SAPWOOD_HOST_DEVICE float GainOf(std::uint64_t key) {
+  return BitCast<float>(static_cast<std::uint32_t>(key >> 32));
+}
+
+SAPWOOD_HOST_DEVICE std::uint32_t OrderOf(std::uint64_t key) {
+  return ~static_cast<std::uint32_t>(key);
+}
+
+SAPWOOD_HOST_DEVICE bool WorthSplitting(SplitRules const& rules, float gain) {
+  constexpr float kLeastGain = 1e-6F;  // XGBoost's kRtEps.
+  return gain > kLeastGain && gain >= rules.min_split_loss;
+}
+
+}  // namespace sapwood

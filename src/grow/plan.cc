@@ -1,0 +1,101 @@
+#include "grow/plan.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "grow/state.h"
+#include "runtime/context.h"
+
+namespace sapwood {
+namespace {
+
+constexpr int kMaxBoundedDepth = 16;
+/// More trees grow together only while they fit in this; by then the device is full.
+constexpr std::int64_t kSharedBudgetBytes = std::int64_t{768} << 20;
+/// One tree's histograms never take more, whatever its depth.
+constexpr std::int64_t kMaxHistogramBytes = std::int64_t{4} << 30;
+constexpr std::int64_t kMaxSlots = 4096;
+/// Below this many rows, reading each feature from the rows beats moving a histogram.
+constexpr double kSmallRows = 512;
+/// Small jobs cost two launches a level, so they start once a level's histograms are this large.
+constexpr std::int64_t kSmallJobsFromBytes = std::int64_t{32} << 20;
+
+}  // namespace
+
+std::int64_t GrowPlan::NodesAt(int depth) const {
+  std::int64_t nodes = std::min(std::int64_t{1} << std::min(depth, 40), RoundUp(rows, 2));
+  if (max_splits >= 0) nodes = std::min<std::int64_t>(nodes, std::max(1, 2 * max_splits));
+  return nodes;
+}
+
+std::int64_t GrowPlan::NodesInAll() const {
+  std::int64_t nodes = 0;
+  for (int depth = 0; depth <= max_depth; ++depth) nodes += NodesAt(depth);
+  return nodes;
+}
+
+GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params)
+    : rows{matrix.View().rows},
+      max_depth{params.max_depth},
+      max_splits{static_cast<int>(std::min<std::int64_t>(params.max_leaves - 1, rows))},
+      targets{params.vector_leaves ? params.gradient_columns : 1},
+      values{params.vector_leaves ? params.outputs : 1},
+      total_trees{params.parallel_trees * (params.vector_leaves ? 1 : params.gradient_columns)} {
+  Cuts const& cuts = matrix.HostCuts();
+  for (std::size_t f = 0; f < cuts.categorical.size(); ++f) {
+    if (cuts.categorical[f] == 0) continue;
+    max_categories = std::max({1U, max_categories, cuts.offsets[f + 1] - cuts.offsets[f]});
+  }
+  set_words = static_cast<int>(DivideUp(max_categories, 32));
+  // A depth-wise tree cannot reach a limit that is above its size.
+  if (max_depth > 0 && max_depth < 31 && !params.best_first &&
+      params.max_leaves >= 1 << max_depth) {
+    max_splits = -1;
+  }
+  auto const slot_bytes =
+      static_cast<std::int64_t>(sizeof(Sum)) * std::max(1U, matrix.View().total_bins) * targets;
+
+  // A level holds a slot per node that may be a parent, and takes one more for each that is.
+  std::int64_t parents = rows / 2;
+  std::int64_t early_slots = 1;
+  if (matrix.OneSlotEach() && max_categories == 0 && !params.vector_leaves) {
+    double const read = std::max(0.125F, params.colsample_bylevel * params.colsample_bynode);
+    small_rows = static_cast<std::uint32_t>(kSmallRows / read);
+    std::int64_t const from_bytes =
+        runtime::TestSetting("_SAPWOOD_SMALL_JOBS_FROM_BYTES", kSmallJobsFromBytes);
+    for (first_small_depth = 1; 2 * early_slots * total_trees * slot_bytes < from_bytes;
+         ++first_small_depth) {
+      early_slots *= 2;
+    }
+    parents = std::min(parents, early_slots + rows / small_rows);
+  }
+  if (max_splits >= 0) parents = std::min<std::int64_t>(parents, max_splits);
+  std::int64_t slots = 3 * parents + 1;
+  if (max_depth > 0 && max_depth < 40) slots = std::min(slots, std::int64_t{1} << (max_depth - 1));
+
+  auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());
+  std::int64_t const row_bytes = rows * 2 * static_cast<std::int64_t>(sizeof(std::uint32_t));
+  std::int64_t const histogram_bytes =
+      std::min(runtime::TestSetting("_SAPWOOD_HISTOGRAM_BYTES", kMaxHistogramBytes),
+               std::max<std::int64_t>(0, available - row_bytes) / 2);
+  std::int64_t const affordable = std::min(kMaxSlots, histogram_bytes / slot_bytes);
+  if (slots > affordable) {
+    scratch_slots = static_cast<std::uint32_t>(2 * std::max<std::int64_t>(1, affordable / 8));
+    kept_slots = static_cast<std::uint32_t>(std::max<std::int64_t>(1, affordable - scratch_slots));
+    return;
+  }
+  std::int64_t const budget = std::min(kSharedBudgetBytes, available / 2);
+  auto const node_bytes =
+      static_cast<std::int64_t>(2 * sizeof(Node) + 2 * sizeof(NodeTarget) * targets +
+                                sizeof(float) * (values + 3 * set_words) +
+                                (params.colsample_bynode < 1 ? cuts.categorical.size() / 8 : 0));
+  bounded =
+      max_depth > 0 && max_depth <= kMaxBoundedDepth && NodesInAll() * node_bytes <= budget / 2;
+  std::int64_t const nodes = bounded ? NodesInAll() : std::min(2 * rows, 64 * slots);
+  std::int64_t const fit = budget / (slots * slot_bytes + row_bytes + nodes * node_bytes);
+  std::int64_t const batches = DivideUp<std::int64_t>(total_trees, std::max<std::int64_t>(1, fit));
+  trees_in_flight = static_cast<int>(DivideUp<std::int64_t>(total_trees, batches));
+  kept_slots = static_cast<std::uint32_t>(slots * trees_in_flight);
+}
+
+}  // namespace sapwood

@@ -1,0 +1,44 @@
+// How much of a round is done at once, and in what memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "bin/matrix.h"
+#include "sapwood/trainer.h"
+
+namespace sapwood {
+
+struct GrowPlan {
+  /// Uses the scoped device's limits and free memory.
+  GrowPlan(PackedMatrix const& matrix, GrowParams const& params);
+
+  /// Bounds for one tree.
+  [[nodiscard]] std::int64_t NodesAt(int depth) const;
+  [[nodiscard]] std::int64_t NodesInAll() const;
+
+  /// Children of a node at `depth` with no more rows than this are scored from their rows.
+  [[nodiscard]] std::uint32_t SmallRows(int depth) const {
+    return depth + 1 >= first_small_depth ? small_rows : 0;
+  }
+
+  std::int64_t rows;
+  int max_depth;
+  int max_splits;  ///< Negative without a limit on leaves.
+  int targets;
+  int values;  ///< Per leaf.
+  std::uint32_t max_categories{0};
+  int set_words{0};
+
+  int total_trees;
+  int trees_in_flight{1};
+  /// Every buffer has room for the largest tree, so all levels are queued without waiting.
+  /// Otherwise the host looks at each level's counts.
+  bool bounded{false};
+  std::uint32_t kept_slots{0};
+  std::uint32_t scratch_slots{0};
+  std::uint32_t small_rows{0};
+  int first_small_depth{0};
+};
+
+}  // namespace sapwood

@@ -1,0 +1,116 @@
+// The stages of growth. Each only queues kernels, so that a graph can record it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "grow/state.h"
+
+namespace sapwood {
+
+// fixed_point.cu
+
+inline constexpr int kExponentCounts = 2 * 256;
+/// Chooses each column's scale, and flags gradients that are not finite. `counts` holds
+/// `kExponentCounts` zeros per column, before and after.
+void ChooseScales(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts,
+                  Scale* scales);
+
+// row_sample.cu
+
+inline constexpr int kMagnitudeCounts = 4096;
+struct GradientSampling {
+  Gradient const* values;  ///< Rows x g.gradients.columns.
+  std::uint32_t* counts;   ///< `kMagnitudeCounts` zeros per column of g.sample, before and after.
+  float* thresholds;
+  float* probabilities;
+};
+void ChooseProbabilities(GrowView const& g, GradientSampling const& sampling);
+/// Divides each gradient by its row's probability, which keeps sums unbiased.
+void Reweigh(GrowView const& g, Gradient const* values, int columns, Gradient* out);
+
+// column_sample.cu
+
+enum class ColumnStage : std::uint8_t { kTree, kLevel, kNode };
+/// Keeps `keep` of the features that the earlier stages kept. `weights` may be null.
+void SampleColumns(GrowView const& g, ColumnStage stage, int depth, int keep, float const* weights,
+                   std::int64_t max_nodes);
+
+// roots.cu
+
+struct Planting {
+  std::uint64_t seed;
+  int first_tree;
+  int trees_per_column;
+  std::int32_t* jobs;
+};
+void PlantRoots(GrowView const& g, Planting const& planting);
+void SumRoots(GrowView const& g);
+
+// route.cu
+
+/// Moves rows into the nodes at `depth`, and lists the rows of those that will be read.
+void RouteRows(GrowView const& g, int depth, std::int64_t max_nodes);
+
+// histogram.cu
+
+/// The most pieces that a pass of `jobs` jobs is cut into.
+std::size_t MaxPieces(std::size_t jobs);
+/// Opens the level if `pass` is of kept jobs, which must come first. Clears slots and cuts pieces.
+void PreparePass(GrowView const& g, Pass const& pass);
+void BuildHistograms(GrowView const& g, std::int64_t entries);
+
+// score.cu
+
+/// Turns the histograms into prefix sums, derives the siblings', and scores numeric features.
+void ScoreHistograms(GrowView const& g, Pass const& pass);
+void ScoreRows(GrowView const& g, Pass const& pass);
+
+// categories.cu
+
+struct CategoryScratch {
+  std::byte* memory;
+  std::uint32_t max_bins;
+  int blocks;
+};
+std::size_t CategoryScratchBytesPerBlock(std::uint32_t max_bins, int targets);
+void ScoreCategories(GrowView const& g, Pass const& pass, CategoryScratch const& scratch);
+
+// advance.cu
+
+struct Advance {
+  bool choose;  ///< Take each node's best candidate.
+  bool expand;  ///< Make the children of nodes that split.
+  bool limited;
+  std::uint32_t small_rows;  ///< Children of a node with no more rows make a small job.
+  std::int32_t* next_jobs[kJobKinds];
+};
+void AdvanceNodes(GrowView const& g, Pass const& pass, Advance const& advance);
+
+// admit.cu
+
+struct Admission {
+  int max_splits;
+  bool best_first;
+  std::int32_t* order;    ///< Trees x max_splits.
+  Contender* contenders;  ///< Trees x 3 x max_splits.
+};
+/// Ranks the splits at `depth` among the earlier ones, in the order that XGBoost would take them.
+void AdmitSplits(GrowView const& g, int depth, Admission const& admission);
+
+// leaves.cu
+
+struct Report;
+struct Harvest {
+  int depth;    ///< Of the last level that has been made.
+  bool routed;  ///< Whether positions have been written.
+  float learning_rate;
+  Gradients leaf_gradients;
+  Sum* leaf_sums;  ///< Nodes x outputs, zeroed; null unless leaves have their own gradients.
+};
+void WriteReport(GrowView const& g, Harvest const& harvest, Report const& report,
+                 std::int64_t max_nodes);
+void AddLeaves(GrowView const& g, Harvest const& harvest, Report const& report, float* margins,
+               int outputs);
+
+}  // namespace sapwood

@@ -1,0 +1,250 @@
+// What the kernels that grow trees share. docs/architecture.md describes a level's stages.
+//
+// All trees in flight share one array of nodes, whose first entries are the roots. A level's nodes
+// are contiguous, siblings adjacent. Their order is arbitrary, and nothing depends on it.
+#pragma once
+
+#include <cstdint>
+
+#include "bin/layout.h"
+#include "runtime/portable.h"
+#include "sapwood/trainer.h"
+
+namespace sapwood {
+
+/// Gradients in fixed point. Integer sums do not depend on their order.
+struct alignas(16) Sum {
+  std::int64_t grad;
+  std::int64_t hess;
+
+  SAPWOOD_HOST_DEVICE Sum operator+(Sum that) const { return {grad + that.grad, hess + that.hess}; }
+  SAPWOOD_HOST_DEVICE Sum operator-(Sum that) const { return {grad - that.grad, hess - that.hess}; }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE bool IsZero() const { return (grad | hess) == 0; }
+};
+
+/// Powers of two, for one column of gradients.
+struct Scale {
+  double grad_unit;
+  double hess_unit;
+  float per_grad;
+  float per_hess;
+};
+
+/// Rows x `columns` gradients.
+struct Gradients {
+  Gradient const* values;
+  Scale const* scales;
+  int columns;
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Gradient At(std::int64_t row, int column) const {
+    return values[row * columns + column];
+  }
+};
+
+struct TreeState {
+  std::uint64_t key;      ///< Seeds everything random about the tree.
+  std::int32_t column;    ///< Its first column of gradients.
+  std::int32_t admitted;  ///< Splits so far, where leaves are limited.
+};
+
+struct Node {
+  std::uint64_t key;  ///< A hash of the path from the root.
+  /// The best candidate so far: its gain's bits above its feature's complement.
+  std::uint64_t best;
+  /// Row i of the node is list[list_origin + i * list_step]. A step of 0 means all rows, unlisted.
+  std::int64_t list_origin;
+  double own_gain;
+  std::int32_t tree;
+  std::int32_t parent;
+  std::int32_t left;   ///< 0 unless expanded.
+  std::int32_t rank;   ///< Negative unless the split is in the tree; its order, if that matters.
+  std::int32_t slot;   ///< Its histogram, if that outlives the level; otherwise -1.
+  std::uint32_t rows;  ///< Sampled rows.
+  float gain;
+  std::int32_t feature;
+  std::int32_t bin;  ///< Earlier bins go left.
+  std::int8_t list_step;
+  bool derived;  ///< Its histogram is its parent's less its sibling's.
+  bool default_left;
+};
+
+/// One for each node and target.
+struct NodeTarget {
+  Sum sum;
+  Sum left;  ///< Under the chosen split.
+  float weight;
+  float lower;  ///< Monotone bounds on the weights of its children.
+  float upper;
+};
+
+/// All that moving a row through a node needs.
+struct alignas(16) Route {
+  std::uint32_t left;   ///< 0 if rows stay.
+  std::uint32_t where;  ///< The feature's byte in a row if each has one slot; else the feature.
+  std::int32_t bin;
+  std::uint16_t slot_bins;
+  std::uint16_t flags;
+
+  static constexpr std::uint16_t kListLeft = 1;
+  static constexpr std::uint16_t kListRight = 2;
+  static constexpr std::uint16_t kDefaultLeft = 4;
+  static constexpr std::uint16_t kCategorical = 8;
+};
+
+/// A job is two siblings, or a root. It is named by its first node.
+enum JobKind : std::uint8_t {
+  kKeptJob,       ///< Its histograms are kept, so that one child in two need not be built.
+  kTransientJob,  ///< There was no room to keep them: both are built, in scratch slots.
+  kSmallJob,      ///< It has so few rows that it is scored straight from them.
+  kJobKinds,
+};
+
+struct Level {
+  std::int64_t listed;  ///< List entries handed out.
+  std::uint32_t first_node;
+  std::uint32_t nodes;
+  std::uint32_t jobs[kJobKinds];
+};
+
+struct Control {
+  Level levels[2];  ///< By the parity of the depth.
+  /// A ring of free slots. A level takes only those that were free when it began.
+  std::uint32_t free_head;
+  std::uint32_t free_tail;
+  std::uint32_t free_limit;
+  std::uint32_t pieces;
+  std::uint32_t bad_gradients;
+};
+
+/// Every `pieces`-th tile of a node's rows, from tile `index`: what one block adds up.
+struct Piece {
+  std::int64_t list_origin;
+  std::uint32_t rows;
+  std::uint32_t index;
+  std::uint32_t pieces;
+  std::int32_t slot;
+  std::int32_t tree;
+  std::int32_t list_step;
+  std::int32_t column;
+};
+
+/// The best split that one worker found for one node.
+struct Candidate {
+  std::int32_t bin;
+  bool default_left;
+};
+
+struct SplitRules {
+  float reg_lambda;
+  float reg_alpha;
+  float max_delta_step;
+  float min_child_weight;
+  float min_split_loss;
+  std::uint32_t max_cat_to_onehot;
+  int max_cat_threshold;
+  bool vector_leaves;
+  std::int8_t const* monotone;  ///< Null without constraints.
+};
+
+struct RowSample {
+  float fraction;
+  /// Rows x `columns`, for gradient-based sampling; otherwise null.
+  float const* probabilities;
+  int columns;
+};
+
+/// Each mask has a bit per feature, and is null where it would be full.
+struct FeatureFilter {
+  std::uint32_t* by_tree;
+  std::uint32_t* by_level;  ///< One per tree.
+  std::uint32_t* by_node;   ///< One per node of the level.
+  int words;
+  /// For each feature, a bit per interaction set that holds it. Null without constraints.
+  std::uint32_t const* sets;
+  int set_words;
+};
+
+/// A split that is among a tree's first `max_leaves - 1`, or may be.
+struct Contender {
+  std::int32_t node;
+  float priority;
+  std::int32_t birth;  ///< Its number in XGBoost's order.
+  std::int32_t ahead;  ///< Splits of earlier levels that come before it.
+};
+
+struct GrowView {
+  BinsView bins;
+  Gradients gradients;
+  SplitRules rules;
+  RowSample sample;
+  FeatureFilter filter;
+  int trees;
+  int targets;  ///< Gradient columns per tree.
+  bool one_slot_each;
+
+  Control* control;
+  TreeState* tree_states;
+  Node* nodes;
+  NodeTarget* node_targets;
+  Route* routes;
+  std::uint32_t* node_sets;  ///< `set_words` per node: the categories that go right.
+  int set_words;
+
+  void* positions;  ///< Trees x rows: each row's node.
+  bool wide_positions;
+  std::uint32_t* list;
+  Piece* pieces;
+
+  Sum* histograms;  ///< Slots x targets x bins.
+  std::int32_t* free_slots;
+  std::uint32_t kept_slots;  ///< The scratch slots follow them.
+
+  /// Numeric candidates, then as many categorical ones.
+  Candidate* candidates;
+  Sum* candidate_lefts;
+  std::uint32_t* candidate_sets;
+  std::uint32_t candidate_capacity;
+  std::uint32_t workers;  ///< How many parts a pass's scoring is cut into, given features enough.
+  std::int32_t const* categorical_features;
+  int categorical_count;
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Sum* Histogram(std::int64_t slot, int target) const {
+    return histograms + (slot * targets + target) * bins.total_bins;
+  }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE NodeTarget* Targets(std::int64_t node) const {
+    return node_targets + node * targets;
+  }
+};
+
+/// Some jobs of one kind at one depth, which go through the stages together.
+struct Pass {
+  int depth;
+  JobKind kind;
+  std::uint32_t begin;
+  std::uint32_t end;       ///< Clipped on the device to the jobs that exist.
+  std::uint32_t max_jobs;  ///< The host's bound on their number, for sizing grids.
+  std::int32_t const* jobs;
+  bool last;  ///< The children of these nodes will not be split.
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE int Sides() const { return depth == 0 ? 1 : 2; }
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::uint32_t Count(GrowView const& g) const {
+    return Min(end, g.control->levels[depth & 1].jobs[kind]) - begin;
+  }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::int32_t FirstNode(std::uint32_t job) const {
+    return jobs[begin + job];
+  }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::int32_t Slot(GrowView const& g, std::uint32_t job,
+                                                      int side) const {
+    return kind == kTransientJob ? static_cast<std::int32_t>(g.kept_slots + 2 * job + side)
+                                 : g.nodes[FirstNode(job) + side].slot;
+  }
+};
+
+/// How many workers share a job's `features` features: worker w takes w, w + that, and so on.
+SAPWOOD_HOST_DEVICE std::uint32_t WorkersPerJob(GrowView const& g, std::uint32_t jobs,
+                                                std::uint32_t features) {
+  return Min(features, Max(1U, g.workers / Max(1U, jobs)));
+}
+
+}  // namespace sapwood

@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "predict/heaps.h"
+#include "primitives/category_set.h"
+#include "primitives/search.h"
+#include "runtime/context.h"
+#include "runtime/parallel.h"
+#include "runtime/transfer.h"
+
+namespace sapwood {
+namespace {
+
+constexpr std::uint32_t kMaxCodes = 0xfff0;
+constexpr int kMaxHeapDepth = 12;
+/// Above this a heap that still needs tails costs more to load than it saves.
+constexpr int kMaxTailedDepth = 10;
+constexpr std::size_t kStageBytes = 16 << 10;
+/// Three such blocks share a processor, and walk while the others load.
+constexpr int kUsualBlockRows = 512;
+constexpr int kLeastBlockRows = 256;
+
+/// What the trees ask of each column.
+struct Demands {
+  std::vector<std::vector<float>> thresholds;
+  std::vector<std::uint32_t> categories;
+};
+
+/// Nothing is below NaN, just as nothing is below this.
+float Threshold(FlatNode const& node) { return IsNaN(node.value) ? -Infinity() : node.value; }
+
+void SortDistinct(std::vector<float>* values) {
+  std::sort(values->begin(), values->end());
+  values->erase(std::unique(values->begin(), values->end()), values->end());
+}
+
+std::optional<Demands> Survey(Forest const& forest, TreeRange const& range, int threads) {
+  Demands all{std::vector<std::vector<float>>(forest.Columns()),
+              std::vector<std::uint32_t>(forest.Columns())};
+  std::mutex mutex;
+  runtime::ParallelFor(
+      range.end - range.begin, 1, threads, [&](std::int64_t begin, std::int64_t end) {
+        Demands own{std::vector<std::vector<float>>(forest.Columns()),
+                    std::vector<std::uint32_t>(forest.Columns())};
+        for (std::int64_t i = range.begin + begin; i < range.begin + end; ++i) {
+          for (FlatNode const& node : forest.Trees()[i].nodes) {
+            if (node.left == 0) continue;
+            if (node.Categorical()) {
+              own.categories[node.Column()] =
+                  std::max({own.categories[node.Column()], 32 * node.extra, 1U});
+            } else {
+              own.thresholds[node.Column()].push_back(Threshold(node));
+            }
+          }
+        }
+        for (auto& values : own.thresholds) SortDistinct(&values);
+        std::lock_guard const lock{mutex};
+        for (int c = 0; c < forest.Columns(); ++c) {
+          all.thresholds[c].insert(all.thresholds[c].end(), own.thresholds[c].begin(),
+                                   own.thresholds[c].end());
+          all.categories[c] = std::max(all.categories[c], own.categories[c]);
+        }
+      });
+  runtime::ParallelFor(forest.Columns(), 1, threads, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t c = begin; c < end; ++c) SortDistinct(&all.thresholds[c]);
+  });
+  for (int c = 0; c < forest.Columns(); ++c) {
+    std::size_t const numeric = all.thresholds[c].size();
+    if (numeric + all.categories[c] > kMaxCodes || (numeric != 0 && all.categories[c] != 0))
+      return {};
+  }
+  return all;
+}
+
+/// Chooses the heaps' depth and the block's shape. False if they do not fit.
+bool Shape(int deepest, std::int64_t mean_leaves, HeapView* view) {
+  int filled = 1;  // The depth that an average tree would about fill.
+  while (std::int64_t{1} << filled < mean_leaves) ++filled;
+  bool const whole = deepest <= std::min(kMaxHeapDepth, std::max(8, filled + 2));
+  std::size_t const room = runtime::CurrentLimits().shared_bytes;
+  std::size_t const row_bytes = sizeof(std::uint32_t) * view->column_count;
+  for (view->depth = whole ? std::max(1, deepest) : std::min(kMaxTailedDepth, filled + 1);
+       view->depth > 0; --view->depth) {
+    std::size_t const group_bytes = sizeof(std::uint32_t) * view->GroupWords();
+    view->groups_per_stage = static_cast<int>(std::max<std::size_t>(1, kStageBytes / group_bytes));
+    std::size_t const stage_bytes = view->groups_per_stage * group_bytes;
+    if (stage_bytes + kLeastBlockRows * row_bytes > room) continue;
+    bool const shares = 2 * (stage_bytes + kUsualBlockRows * row_bytes) < room;
+    view->block_rows = shares ? kUsualBlockRows
+                              : static_cast<int>(std::min<std::size_t>(
+                                    1024, (room - stage_bytes) / row_bytes / 64 * 64));
+    return true;
+  }
+  return false;
+}
+
+/// Writes one tree's heap, sets and tails.
+class HeapWriter {
+ public:
+  HeapWriter(FlatTree const& tree, float weight, Demands const& demands)
+      : tree_{tree}, weight_{weight}, demands_{demands} {}
+
+  static std::uint32_t SetWords(std::uint32_t categories) { return DivideUp(categories + 2, 32); }
+
+  /// `tails` is null if the heap is deep enough. Node i of the tree becomes tails[first_tail + i].
+  void Write(int depth, std::uint32_t* heap, std::uint32_t* sets, TailNode* tails,
+             std::uint32_t first_tail) {
+    sets_ = sets;
+    std::vector<std::uint32_t> words(tree_.nodes.size());
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      FlatNode const& node = tree_.nodes[i];
+      words[i] = Word(node);
+      if (tails != nullptr)
+        tails[first_tail + i] = {words[i], node.left == 0 ? 0 : first_tail + node.left};
+    }
+    // First each place takes its node's number; under a leaf, both children are that leaf again.
+    std::size_t const last_level = std::size_t{1} << depth;
+    heap[1] = 0;
+    for (std::size_t at = 1; at < last_level; ++at) {
+      std::uint32_t const node = heap[at];
+      std::uint32_t const left = tree_.nodes[node].left;
+      heap[2 * at] = left == 0 ? node : left;
+      heap[2 * at + 1] = left == 0 ? node : left + 1;
+      heap[at] = left == 0 ? 0 : words[node];
+    }
+    for (std::size_t at = last_level; at < 2 * last_level; ++at) {
+      heap[at] = tails != nullptr ? first_tail + heap[at] : words[heap[at]];
+    }
+  }
+
+ private:
+  std::uint32_t Word(FlatNode const& node) {
+    if (node.left == 0) return BitCast<std::uint32_t>(node.value * weight_);
+    std::uint32_t const plane = 2 * node.Column() + (node.DefaultLeft() ? 0 : 1);
+    if (!node.Categorical()) {
+      auto const& thresholds = demands_.thresholds[node.Column()];
+      auto const rank = CountAtMost(thresholds.data(), thresholds.size(), Threshold(node));
+      return static_cast<std::uint32_t>(rank + 1) << 16 | plane;
+    }
+    std::uint32_t const categories = demands_.categories[node.Column()];
+    std::uint32_t const start = used_;
+    std::copy_n(tree_.categories.begin() + node.Offset(), node.extra, sets_ + start);
+    if (!node.DefaultLeft()) sets_[start + (categories + 1) / 32] |= CategoryBit(categories + 1);
+    used_ += SetWords(categories);
+    return start << 16 | kHeapCategorical | plane;
+  }
+
+  FlatTree const& tree_;
+  float weight_;
+  Demands const& demands_;
+  std::uint32_t* sets_{nullptr};
+  std::uint32_t used_{0};
+};
+
+template <typename T>
+Buffer<T> ToDevice(std::vector<T> const& values, int threads) {
+  Buffer<T> buffer(values.size());
+  runtime::Upload(buffer.data(), values.data(), buffer.bytes(), threads);
+  return buffer;
+}
+
+}  // namespace
+
+std::unique_ptr<HeapForest> HeapForest::Make(Forest const& forest, TreeRange const& range,
+                                             int threads) {
+  std::vector<std::vector<int>> by_output(forest.Outputs());
+  int deepest = 0;
+  std::int64_t nodes = 0;
+  for (int i = range.begin; i < range.end; ++i) {
+    FlatTree const& tree = forest.Trees()[i];
+    if (tree.HasVectorLeaves()) return nullptr;
+    by_output[tree.output].push_back(i);
+    deepest = std::max(deepest, tree.depth);
+    nodes += static_cast<std::int64_t>(tree.nodes.size());
+  }
+  auto result = std::make_unique<HeapForest>();
+  HeapView& view = result->view_;
+  view.column_count = forest.Columns();
+  view.outputs = forest.Outputs();
+  if (nodes > std::numeric_limits<std::int32_t>::max() ||
+      !Shape(deepest, nodes / 2 / (range.end - range.begin), &view)) {
+    return nullptr;
+  }
+  std::optional<Demands> const surveyed = Survey(forest, range, threads);
+  if (!surveyed) return nullptr;
+  Demands const& demands = *surveyed;
+
+  struct Place {
+    int tree;  // -1 for padding.
+    std::uint32_t first_tail;
+    std::uint32_t first_set;
+  };
+  std::vector<Place> places;
+  std::vector<std::int32_t> group_outputs;
+  std::uint32_t tail_count = 1;  // Padding ends at tail 0, a leaf of value 0.
+  std::size_t set_words = 0;
+  for (int output = 0; output < forest.Outputs(); ++output) {
+    for (int const i : by_output[output]) {
+      FlatTree const& tree = forest.Trees()[i];
+      places.push_back({i, tail_count, static_cast<std::uint32_t>(set_words)});
+      tail_count += static_cast<std::uint32_t>(tree.nodes.size());
+      for (FlatNode const& node : tree.nodes) {
+        if (node.Categorical())
+          set_words += HeapWriter::SetWords(demands.categories[node.Column()]);
+      }
+      if (set_words - places.back().first_set > 0xffff || set_words >> 31 != 0) return nullptr;
+    }
+    places.resize(RoundUp(places.size(), kHeapsPerGroup), {-1, 0, 0});
+    group_outputs.resize(places.size() / kHeapsPerGroup, output);
+  }
+
+  std::size_t const heap_words = std::size_t{2} << view.depth;
+  std::vector<std::uint32_t> heaps(places.size() * heap_words);
+  std::vector<std::uint32_t> sets(set_words);
+  std::vector<TailNode> tails(deepest > view.depth ? tail_count : 0);
+  runtime::ParallelFor(
+      static_cast<std::int64_t>(places.size()), 1, threads,
+      [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          Place const place = places[i];
+          if (place.tree < 0) continue;
+          heaps[i * heap_words] = place.first_set;
+          HeapWriter{forest.Trees()[place.tree], WeightOf(range, place.tree), demands}.Write(
+              view.depth, &heaps[i * heap_words], sets.data() + place.first_set,
+              tails.empty() ? nullptr : tails.data(), place.first_tail);
+        }
+      });
+  std::vector<HeapColumn> columns;
+  std::vector<float> thresholds;
+  for (int c = 0; c < forest.Columns(); ++c) {
+    auto const& own = demands.thresholds[c];
+    columns.push_back({static_cast<std::uint32_t>(thresholds.size()),
+                       static_cast<std::uint32_t>(own.size()), demands.categories[c]});
+    thresholds.insert(thresholds.end(), own.begin(), own.end());
+  }
+
+  result->heaps_ = ToDevice(heaps, threads);
+  result->group_outputs_ = ToDevice(group_outputs, threads);
+  result->columns_ = ToDevice(columns, threads);
+  result->thresholds_ = ToDevice(thresholds, threads);
+  result->sets_ = ToDevice(sets, threads);
+  result->tails_ = ToDevice(tails, threads);
+  view.heaps = result->heaps_.data();
+  view.group_outputs = result->group_outputs_.data();
+  view.columns = result->columns_.data();
+  view.thresholds = result->thresholds_.data();
+  view.sets = result->sets_.data();
+  view.tails = result->tails_.data();
+  view.groups = static_cast<int>(group_outputs.size());
+  return result;
+}
+
+}  // namespace sapwood

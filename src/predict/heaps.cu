@@ -1,0 +1,155 @@
+#include "predict/heaps.h"
+#include "primitives/category_set.h"
+#include "runtime/kernel.cuh"
+
+namespace sapwood {
+namespace {
+
+/// A thread owns a row, and the block brings the heaps through shared memory a stage at a time.
+template <bool kCategorical, bool kTails>
+struct HeapWalk {
+  static constexpr int kThreads = 1024;
+  HeapView h;
+  Chunk chunk;
+  float* margins;
+
+  /// Codes a few columns at once, so that their searches overlap.
+  SAPWOOD_DEVICE void Encode(std::int64_t row, std::uint16_t* codes) const {
+    constexpr int kAtOnce = 4;
+    for (int first = 0; first < h.column_count; first += kAtOnce) {
+      HeapColumn columns[kAtOnce];
+      float x[kAtOnce];
+      std::uint32_t ranks[kAtOnce] = {};
+      std::uint32_t most = 0;
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kAtOnce; ++k) {
+        int const column = Min(first + k, h.column_count - 1);
+        columns[k] = h.columns[column];
+        x[k] = chunk.At(row, column);
+        most |= columns[k].thresholds;
+      }
+      std::uint32_t step = 1;
+      while (2 * step <= most) step *= 2;
+      for (; step > 0; step /= 2) {
+        SAPWOOD_UNROLL
+        for (int k = 0; k < kAtOnce; ++k) {
+          std::uint32_t const rank = ranks[k] + step;
+          if (rank > columns[k].thresholds) continue;
+          if (h.thresholds[columns[k].first_threshold + rank - 1] <= x[k]) ranks[k] = rank;
+        }
+      }
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kAtOnce; ++k) {
+        if (first + k >= h.column_count) break;
+        std::uint32_t low = IsNaN(x[k]) ? 0 : ranks[k] + 1;
+        std::uint32_t high = IsNaN(x[k]) ? 0xffff : ranks[k] + 1;
+        if (kCategorical && columns[k].categories != 0) {
+          low = high = Min(CategoryOf(x[k]), columns[k].categories) + (IsNaN(x[k]) ? 1 : 0);
+        }
+        codes[2 * (first + k) * BlockSize()] = static_cast<std::uint16_t>(low);
+        codes[(2 * (first + k) + 1) * BlockSize()] = static_cast<std::uint16_t>(high);
+      }
+    }
+  }
+
+  [[nodiscard]] SAPWOOD_DEVICE bool GoesRight(std::uint32_t word, std::uint16_t const* codes,
+                                              std::uint32_t first_set) const {
+    std::uint32_t const code = codes[word % kHeapCategorical * BlockSize()];
+    if (kCategorical && (word & kHeapCategorical) != 0) {
+      return HasCategory(h.sets + first_set + (word >> 16), code);
+    }
+    return code >= word >> 16;
+  }
+
+  [[nodiscard]] SAPWOOD_DEVICE float AddGroup(float sum, std::uint32_t const* group,
+                                              std::uint16_t const* codes) const {
+    std::uint32_t const* heaps[kHeapsPerGroup];
+    std::uint32_t first_sets[kHeapsPerGroup] = {};
+    std::uint32_t at[kHeapsPerGroup];
+    SAPWOOD_UNROLL
+    for (int k = 0; k < kHeapsPerGroup; ++k) {
+      heaps[k] = group + k * (2 << h.depth);
+      if (kCategorical) first_sets[k] = heaps[k][0];
+      at[k] = 1;
+    }
+    for (int level = 0; level < h.depth; ++level) {
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kHeapsPerGroup; ++k) {
+        at[k] = 2 * at[k] + (GoesRight(heaps[k][at[k]], codes, first_sets[k]) ? 1 : 0);
+      }
+    }
+    TailNode nodes[kHeapsPerGroup];
+    SAPWOOD_UNROLL
+    for (int k = 0; k < kHeapsPerGroup; ++k) {
+      nodes[k] = kTails ? h.tails[heaps[k][at[k]]] : TailNode{heaps[k][at[k]], 0};
+    }
+    for (bool moving = kTails; moving;) {
+      moving = false;
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kHeapsPerGroup; ++k) {
+        if (nodes[k].left == 0) continue;
+        nodes[k] =
+            h.tails[nodes[k].left + (GoesRight(nodes[k].word, codes, first_sets[k]) ? 1 : 0)];
+        moving = true;
+      }
+    }
+    SAPWOOD_UNROLL
+    for (TailNode const& leaf : nodes) sum += BitCast<float>(leaf.word);
+    return sum;
+  }
+
+  SAPWOOD_DEVICE void operator()() const {
+    auto* stage = SharedMemory<std::uint32_t>();
+    // Two runs of 32 threads interleave, so that each thread of a run has a bank to itself.
+    int const place = (ThreadIndex() & ~63) | (ThreadIndex() & 31) << 1 | (ThreadIndex() >> 5 & 1);
+    std::uint16_t* codes =
+        reinterpret_cast<std::uint16_t*>(stage + h.groups_per_stage * h.GroupWords()) + place;
+    bool const real = GridThread() < chunk.rows;
+    Encode(real ? GridThread() : chunk.rows - 1, codes);
+    float* own = margins + (real ? GridThread() : 0) * h.outputs;
+    int output = h.group_outputs[0];
+    float sum = real ? own[output] : 0;
+    for (int first = 0; first < h.groups; first += h.groups_per_stage) {
+      int const groups = Min(h.groups_per_stage, h.groups - first);
+      auto const* source =
+          reinterpret_cast<Words4 const*>(h.heaps + std::int64_t{first} * h.GroupWords());
+      SyncBlock();  // The last stage has been read.
+      for (int i = ThreadIndex(); i < groups * h.GroupWords() / 4; i += BlockSize()) {
+        SharedMemory<Words4>()[i] = source[i];
+      }
+      SyncBlock();  // This one is loaded.
+      for (int group = 0; group < groups; ++group) {
+        if (h.outputs > 1 && real && h.group_outputs[first + group] != output) {
+          own[output] = sum;
+          output = h.group_outputs[first + group];
+          sum = own[output];
+        }
+        sum = AddGroup(sum, stage + group * h.GroupWords(), codes);
+      }
+    }
+    if (real) own[output] = sum;
+  }
+};
+
+template <bool kCategorical, bool kTails>
+void LaunchHeaps(HeapView const& heaps, Chunk const& chunk, float* margins) {
+  // Few rows go in smaller blocks, so that every processor has some.
+  HeapView shaped = heaps;
+  auto const even = RoundUp(DivideUp(chunk.rows, runtime::CurrentLimits().processors), 64);
+  shaped.block_rows = static_cast<int>(Min<std::int64_t>(heaps.block_rows, even));
+  Launch(HeapWalk<kCategorical, kTails>{shaped, chunk, margins},
+         DivideUp(chunk.rows, shaped.block_rows), shaped.SharedBytes(), shaped.block_rows);
+}
+
+}  // namespace
+
+void WalkHeaps(HeapView const& heaps, Chunk const& chunk, float* margins) {
+  bool const tails = heaps.tails != nullptr;
+  if (heaps.sets != nullptr) {
+    (tails ? LaunchHeaps<true, true> : LaunchHeaps<true, false>)(heaps, chunk, margins);
+  } else {
+    (tails ? LaunchHeaps<false, true> : LaunchHeaps<false, false>)(heaps, chunk, margins);
+  }
+}
+
+}  // namespace sapwood

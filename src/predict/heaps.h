@@ -1,0 +1,80 @@
+// The predictor for many rows: trees padded to heaps of one-word nodes, walked without a branch.
+//
+// A row's values are replaced by 16-bit codes, their ranks among the model's thresholds, so that a
+// node fits in a word: the least code that goes right, above the plane of the tile to read. Each
+// column has two planes, which differ only in that a missing value is the lowest code in the first
+// and the highest in the second: so the choice of plane is the default direction.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "forest.h"
+#include "runtime/buffer.h"
+#include "table/chunk.h"
+
+namespace sapwood {
+
+/// Trees walked side by side. Each output's trees are padded to a multiple of this.
+inline constexpr int kHeapsPerGroup = 4;
+/// Marks a node whose upper half is where its set starts, counted from its tree's first set.
+inline constexpr std::uint32_t kHeapCategorical = 0x8000;
+
+struct HeapColumn {
+  std::uint32_t first_threshold;
+  std::uint32_t thresholds;
+  /// Nonzero for a categorical column, whose codes are: categories below this, then one for any
+  /// other value, then one for a missing value.
+  std::uint32_t categories;
+};
+
+/// Trees deeper than their heaps go on through these.
+struct alignas(8) TailNode {
+  std::uint32_t word;  ///< As in a heap; in a leaf, its value's bits.
+  std::uint32_t left;  ///< 0 in a leaf.
+};
+
+struct HeapView {
+  /// 2 << depth words a tree: where its sets start, its splits from word 1, then its last level,
+  /// which holds leaf values or, if there are tails, places among them.
+  std::uint32_t const* heaps;
+  std::int32_t const* group_outputs;
+  HeapColumn const* columns;
+  float const* thresholds;
+  std::uint32_t const* sets;
+  TailNode const* tails;
+  int column_count;
+  int groups;
+  int depth;
+  int outputs;
+  int groups_per_stage;  ///< How many are in shared memory at once.
+  int block_rows;
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE int GroupWords() const { return kHeapsPerGroup * (2 << depth); }
+  [[nodiscard]] std::size_t SharedBytes() const {
+    return sizeof(std::uint32_t) * (groups_per_stage * GroupWords() + column_count * block_rows);
+  }
+};
+
+class HeapForest {
+ public:
+  /// Null if these trees do not suit: vector leaves, too many columns or too many thresholds.
+  static std::unique_ptr<HeapForest> Make(Forest const& forest, TreeRange const& range,
+                                          int threads);
+
+  [[nodiscard]] HeapView const& View() const { return view_; }
+
+ private:
+  HeapView view_{};
+  Buffer<std::uint32_t> heaps_;
+  Buffer<std::int32_t> group_outputs_;
+  Buffer<HeapColumn> columns_;
+  Buffer<float> thresholds_;
+  Buffer<std::uint32_t> sets_;
+  Buffer<TailNode> tails_;
+};
+
+void WalkHeaps(HeapView const& heaps, Chunk const& chunk, float* margins);
+
+}  // namespace sapwood

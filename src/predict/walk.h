@@ -1,0 +1,56 @@
+// The general predictor: any tree, any width, any number of rows.
+#pragma once
+
+#include <cstdint>
+
+#include "forest.h"
+#include "runtime/buffer.h"
+#include "table/chunk.h"
+
+namespace sapwood {
+
+/// Where a tree starts in each of the forest's arrays.
+struct alignas(16) WalkTree {
+  std::uint32_t first_node;
+  std::uint32_t first_category_word;
+  std::uint32_t first_leaf_value;
+  std::int32_t output;  ///< -1 with vector leaves.
+};
+
+struct WalkView {
+  WalkTree const* trees;
+  FlatNode const* nodes;
+  std::uint32_t const* categories;
+  float const* leaf_vectors;
+  int outputs;
+};
+
+/// A forest's trees on the device, appended to as it grows.
+class WalkForest {
+ public:
+  void CatchUp(Forest const& forest, int threads);
+  [[nodiscard]] int Trees() const { return count_; }
+  [[nodiscard]] WalkView View(int outputs) const {
+    return {trees_.data(), nodes_.data(), categories_.data(), leaf_vectors_.data(), outputs};
+  }
+
+ private:
+  int count_{0};
+  WalkTree end_{};
+  Buffer<WalkTree> trees_;
+  Buffer<FlatNode> nodes_;
+  Buffer<std::uint32_t> categories_;
+  Buffer<float> leaf_vectors_;
+};
+
+struct Walking {
+  WalkView forest;
+  int begin;
+  int end;
+  float const* weights;  ///< On the device, by tree; or null.
+  bool leaf_numbers;     ///< Write each tree's leaf rather than add up values.
+};
+
+void WalkTrees(Walking const& walking, Chunk const& chunk, float* out);
+
+}  // namespace sapwood

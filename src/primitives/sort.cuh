@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/kernel.cuh"
+
+namespace sapwood {
+
+/// One block sorts `count` keys, in shared or device memory, into rising order by a bitonic
+/// network. The keys must be visible to the block on entry, and are on return.
+template <typename Key>
+SAPWOOD_DEVICE void BlockSort(Key* keys, int count) {
+  int padded = 1;
+  while (padded < count) padded *= 2;
+  for (int run = 2; run <= padded; run *= 2) {
+    for (int gap = run / 2; gap > 0; gap /= 2) {
+      for (int pair = ThreadIndex(); pair < padded / 2; pair += BlockSize()) {
+        int const low = 2 * pair - (pair & (gap - 1));
+        // Each merge starts by mirroring, so all exchanges point one way and padding never moves.
+        int const high = gap == run / 2 ? low ^ (run - 1) : low + gap;
+        if (high >= count) continue;
+        Key const a = keys[low];
+        Key const b = keys[high];
+        if (b < a) {
+          keys[low] = b;
+          keys[high] = a;
+        }
+      }
+      SyncBlock();  // The next step pairs keys that other threads moved.
+    }
+  }
+}
+
+/// An integer that orders as the float does, with both zeros equal.
+SAPWOOD_HOST_DEVICE std::uint32_t OrderedBits(float x) {
+  auto const bits = BitCast<std::uint32_t>(x == 0 ? 0.0F : x);
+  return (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
+}
+
+}  // namespace sapwood

@@ -1,0 +1,65 @@
+#include "runtime/context.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#include "sapwood/error.h"
+
+namespace sapwood::runtime {
+namespace {
+thread_local int scoped_device = -1;
+thread_local Limits scoped_limits{};
+}  // namespace
+
+DeviceScope::DeviceScope(int device)
+    : outer_vendor_device_{CurrentDevice()},
+      outer_device_{scoped_device},
+      outer_limits_{scoped_limits} {
+  if (device == scoped_device) return;
+  SetDevice(device);
+  scoped_limits = QueryLimits();
+  scoped_limits.shared_bytes =
+      std::min<std::size_t>(scoped_limits.shared_bytes,
+                            TestSetting("_SAPWOOD_SHARED_BYTES", std::numeric_limits<int>::max()));
+  scoped_device = device;
+}
+
+DeviceScope::~DeviceScope() {
+  // Selecting a device starts a context on it, which costs memory. Device 0 is what a thread that
+  // never chose reports, so going back to it could start one that nobody asked for.
+  bool const was_chosen = outer_device_ >= 0 || outer_vendor_device_ != 0;
+  if (was_chosen && outer_vendor_device_ != scoped_device) {
+    try {
+      SetDevice(outer_vendor_device_);
+    } catch (Unsupported const&) {  // NOLINT(bugprone-empty-catch): its next user will be told.
+    }
+  }
+  scoped_device = outer_device_;
+  scoped_limits = outer_limits_;
+}
+
+int ScopedDevice() { return scoped_device; }
+
+Limits const& CurrentLimits() { return scoped_limits; }
+
+unsigned CheckedGrid(std::int64_t blocks, std::size_t shared_bytes) {
+  if (blocks < 0 || blocks > std::numeric_limits<std::int32_t>::max()) {
+    throw Unsupported{"a kernel needs " + std::to_string(blocks) +
+                      " blocks, more than a grid holds"};
+  }
+  if (shared_bytes > scoped_limits.shared_bytes) {
+    throw Unsupported{"a kernel needs " + std::to_string(shared_bytes) +
+                      " bytes of shared memory, and this GPU has " +
+                      std::to_string(scoped_limits.shared_bytes)};
+  }
+  return static_cast<unsigned>(blocks);
+}
+
+std::int64_t TestSetting(char const* name, std::int64_t otherwise) {
+  char const* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::strtoll(text, nullptr, 10);
+}
+
+}  // namespace sapwood::runtime

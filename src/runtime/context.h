@@ -1,0 +1,35 @@
+// Which device a thread works on, and what that device allows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/device.h"
+
+namespace sapwood::runtime {
+
+/// Makes a device current for this thread until the scope ends.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  ~DeviceScope();
+  DeviceScope(DeviceScope const&) = delete;
+  DeviceScope& operator=(DeviceScope const&) = delete;
+
+ private:
+  int outer_vendor_device_;
+  int outer_device_;
+  Limits outer_limits_;
+};
+
+/// These hold inside a `DeviceScope`.
+int ScopedDevice();
+Limits const& CurrentLimits();
+
+/// The one place where a count becomes a launch dimension. Throws if the device cannot take it.
+unsigned CheckedGrid(std::int64_t blocks, std::size_t shared_bytes);
+
+/// A number that tests set through the environment variable `name`, or `otherwise`.
+std::int64_t TestSetting(char const* name, std::int64_t otherwise);
+
+}  // namespace sapwood::runtime

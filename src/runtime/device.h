@@ -1,0 +1,85 @@
+// The host's side of a backend. Work goes to the calling thread's own queue on its current device.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace sapwood::runtime {
+
+struct Limits {
+  int wave_size;
+  int processors;
+  int threads_per_processor;
+  std::size_t shared_bytes;  ///< The most that one block may have.
+  /// How much freed memory is worth keeping for reuse.
+  std::size_t spare_bytes;
+};
+
+/// Throws `Unsupported`, with the fix, if there is none.
+int DeviceCount();
+/// Throws `Unsupported` if this build has no code for the current device.
+std::string DeviceName();
+int CurrentDevice();
+void SetDevice(int device);
+Limits QueryLimits();
+std::size_t FreeBytes();
+
+/// These return null when memory has run out.
+void* AllocateDevice(std::size_t bytes);
+void* AllocatePinned(std::size_t bytes);
+void FreeDevice(void* data) noexcept;
+
+/// Queues a copy. Pageable host memory may be reused as soon as this returns.
+void Copy(void* to, void const* from, std::size_t bytes);
+void Fill(void* data, int byte, std::size_t bytes);
+/// Waits for this thread's queue.
+void Wait();
+
+/// A place in this thread's queue.
+class Event {
+ public:
+  Event();
+  ~Event();
+  Event(Event const&) = delete;
+  Event& operator=(Event const&) = delete;
+
+  void Record();
+  void Wait() const;
+
+ private:
+  void* handle_{nullptr};
+};
+
+/// A queue for copies that overlap with kernels.
+class CopyQueue {
+ public:
+  CopyQueue();
+  ~CopyQueue();
+  CopyQueue(CopyQueue const&) = delete;
+  CopyQueue& operator=(CopyQueue const&) = delete;
+
+  void Copy(void* to, void const* from, std::size_t bytes);
+  void Wait() const;
+
+ private:
+  void* handle_{nullptr};
+};
+
+/// Launches recorded once and replayed for a fraction of their cost.
+class Graph {
+ public:
+  /// `launches` may only launch kernels, and must launch the same ones whenever it is called.
+  explicit Graph(std::function<void()> launches);
+  ~Graph();
+  Graph(Graph const&) = delete;
+  Graph& operator=(Graph const&) = delete;
+
+  void Launch() const;
+
+ private:
+  std::function<void()> launches_;
+  void* handle_{nullptr};
+};
+
+}  // namespace sapwood::runtime

@@ -1,0 +1,240 @@
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "runtime/device.h"
+#include "runtime/vendor.cuh"
+#include "sapwood/error.h"
+
+#define V SAPWOOD_VENDOR
+
+namespace sapwood::runtime {
+namespace {
+
+#if defined(SAPWOOD_BACKEND_HIP)
+using Properties = hipDeviceProp_t;
+constexpr auto kWaveSize = hipDeviceAttributeWarpSize;
+constexpr auto kProcessors = hipDeviceAttributeMultiprocessorCount;
+constexpr auto kResidentThreads = hipDeviceAttributeMaxThreadsPerMultiProcessor;
+constexpr char const* kRuntime = "HIP";
+constexpr char const* kArchitectureOption = "CMAKE_HIP_ARCHITECTURES";
+constexpr char const* kDriverFix =
+    "check that the amdgpu driver is loaded and that you may open /dev/kfd (the render group)";
+Status AllocateHost(void** data, std::size_t bytes) {
+  return hipHostMalloc(data, bytes, hipHostMallocPortable);
+}
+Status Instantiate(hipGraphExec_t* out, hipGraph_t graph) {
+  return hipGraphInstantiate(out, graph, nullptr, nullptr, 0);
+}
+#else
+using Properties = cudaDeviceProp;
+constexpr auto kWaveSize = cudaDevAttrWarpSize;
+constexpr auto kProcessors = cudaDevAttrMultiProcessorCount;
+constexpr auto kResidentThreads = cudaDevAttrMaxThreadsPerMultiProcessor;
+constexpr char const* kRuntime = "CUDA";
+constexpr char const* kArchitectureOption = "CMAKE_CUDA_ARCHITECTURES";
+constexpr char const* kDriverFix =
+    "check with nvidia-smi that a GPU is visible and that the driver is as new as the CUDA toolkit "
+    "that Sapwood was built with";
+Status AllocateHost(void** data, std::size_t bytes) {
+  return cudaHostAlloc(data, bytes, cudaHostAllocPortable);
+}
+Status Instantiate(cudaGraphExec_t* out, cudaGraph_t graph) {
+  return cudaGraphInstantiate(out, graph, 0);
+}
+#endif
+
+/// Errors stay pending until they are read.
+void Forget(Status /*status*/) { static_cast<void>(V(GetLastError)()); }
+
+template <typename Name>
+int Attribute(Name name) {
+  int value = 0;
+  Check(V(DeviceGetAttribute)(&value, name, CurrentDevice()), "reading the device's limits");
+  return value;
+}
+
+int SharedBytesPerBlock() {
+#if defined(__CUDACC__)
+  int value = 0;
+  cudaDeviceGetAttribute(&value, cudaDevAttrMaxSharedMemoryPerBlockOptin, CurrentDevice());
+  return value;
+#else
+  return Attribute(hipDeviceAttributeMaxSharedMemoryPerBlock);
+#endif
+}
+
+void* Allocated(Status status, void* data) {
+  if (status == V(ErrorMemoryAllocation)) {
+    Forget(status);
+    return nullptr;
+  }
+  Check(status, "allocating memory");
+  return data;
+}
+
+__global__ void DoNothing() {}
+
+}  // namespace
+
+void Check(Status status, char const* doing) {
+  if (status == V(Success)) return;
+  Forget(status);
+  if (status == V(ErrorMemoryAllocation)) throw OutOfMemory{"device memory ran out"};
+  throw Unsupported{std::string{kRuntime} + " failed while " + doing + ": " +
+                    V(GetErrorString)(status)};
+}
+
+void AllowAllSharedMemory([[maybe_unused]] void const* kernel) {
+#if defined(__CUDACC__)
+  static auto& mutex = *new std::mutex;
+  static auto& allowed = *new std::set<std::pair<int, void const*>>;
+  std::lock_guard const lock{mutex};
+  std::pair const key{CurrentDevice(), kernel};
+  if (allowed.count(key) != 0) return;
+  Check(static_cast<Status>(cudaFuncSetAttribute(
+            kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SharedBytesPerBlock())),
+        "raising a kernel's shared memory");
+  allowed.insert(key);
+#endif
+}
+
+int DeviceCount() {
+  int count = 0;
+  Status const status = V(GetDeviceCount)(&count);
+  if (status == V(Success) && count > 0) return count;
+  Forget(status);
+  throw Unsupported{std::string{kRuntime} + " finds no GPU (" + V(GetErrorString)(status) +
+                    "): " + kDriverFix};
+}
+
+std::string DeviceName() {
+  Properties properties{};
+  Check(V(GetDeviceProperties)(&properties, CurrentDevice()), "reading the device's name");
+  std::string const name = properties.name;
+  DoNothing<<<1, 1, 0, ThreadStream()>>>();
+  Status const status = V(GetLastError)();
+  if (status == V(ErrorMemoryAllocation)) Check(status, "starting the device");
+  if (status != V(Success)) {
+    throw Unsupported{"this build cannot run on " + name + " (" + V(GetErrorString)(status) +
+                      "): rebuild Sapwood on this machine, or add the GPU to " +
+                      kArchitectureOption};
+  }
+  return name;
+}
+
+int CurrentDevice() {
+  int device = 0;
+  Check(V(GetDevice)(&device), "finding the current device");
+  return device;
+}
+
+void SetDevice(int device) { Check(V(SetDevice)(device), "selecting the device"); }
+
+Limits QueryLimits() {
+  return {Attribute(kWaveSize), Attribute(kProcessors), Attribute(kResidentThreads),
+          static_cast<std::size_t>(SharedBytesPerBlock()), std::size_t{256} << 20};
+}
+
+std::size_t FreeBytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  Check(V(MemGetInfo)(&free, &total), "measuring free memory");
+  return free;
+}
+
+void* AllocateDevice(std::size_t bytes) {
+  void* data = nullptr;
+  Status const status = V(Malloc)(&data, bytes);
+  return Allocated(status, data);
+}
+
+void* AllocatePinned(std::size_t bytes) {
+  void* data = nullptr;
+  Status const status = AllocateHost(&data, bytes);
+  return Allocated(status, data);
+}
+
+void FreeDevice(void* data) noexcept { Forget(V(Free)(data)); }
+
+void Copy(void* to, void const* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  Check(V(MemcpyAsync)(to, from, bytes, V(MemcpyDefault), ThreadStream()), "copying");
+}
+
+void Fill(void* data, int byte, std::size_t bytes) {
+  if (bytes == 0) return;
+  Check(V(MemsetAsync)(data, byte, bytes, ThreadStream()), "clearing memory");
+}
+
+void Wait() { Check(V(StreamSynchronize)(ThreadStream()), "running kernels"); }
+
+Event::Event() {
+  V(Event_t) event = nullptr;
+  Check(V(EventCreateWithFlags)(&event, V(EventDisableTiming)), "making an event");
+  handle_ = event;
+}
+
+Event::~Event() { Forget(V(EventDestroy)(static_cast<V(Event_t)>(handle_))); }
+
+void Event::Record() {
+  Check(V(EventRecord)(static_cast<V(Event_t)>(handle_), ThreadStream()), "recording an event");
+}
+
+void Event::Wait() const {
+  Check(V(EventSynchronize)(static_cast<V(Event_t)>(handle_)), "running kernels");
+}
+
+CopyQueue::CopyQueue() {
+  Stream stream = nullptr;
+  Check(V(StreamCreateWithFlags)(&stream, V(StreamNonBlocking)), "making a stream");
+  handle_ = stream;
+}
+
+CopyQueue::~CopyQueue() { Forget(V(StreamDestroy)(static_cast<Stream>(handle_))); }
+
+void CopyQueue::Copy(void* to, void const* from, std::size_t bytes) {
+  Check(V(MemcpyAsync)(to, from, bytes, V(MemcpyDefault), static_cast<Stream>(handle_)), "copying");
+}
+
+void CopyQueue::Wait() const {
+  Check(V(StreamSynchronize)(static_cast<Stream>(handle_)), "copying");
+}
+
+// Another thread can spoil a capture, by waiting for the whole device for one. Nothing has run by
+// then, so such a graph just makes its launches one by one.
+Graph::Graph(std::function<void()> launches) : launches_{std::move(launches)} {
+  Status status = V(StreamBeginCapture)(ThreadStream(), V(StreamCaptureModeThreadLocal));
+  if (status != V(Success)) {
+    Forget(status);
+    return;
+  }
+  bool whole = true;
+  try {
+    launches_();
+  } catch (std::exception const&) {
+    whole = false;
+  }
+  V(Graph_t) graph = nullptr;
+  V(GraphExec_t) runnable = nullptr;
+  status = V(StreamEndCapture)(ThreadStream(), &graph);
+  if (whole && status == V(Success) && Instantiate(&runnable, graph) == V(Success)) {
+    handle_ = runnable;
+  }
+  Forget(graph == nullptr ? status : V(GraphDestroy)(graph));
+}
+
+Graph::~Graph() {
+  if (handle_ != nullptr) Forget(V(GraphExecDestroy)(static_cast<V(GraphExec_t)>(handle_)));
+}
+
+void Graph::Launch() const {
+  if (handle_ == nullptr) {
+    launches_();
+    return;
+  }
+  Check(V(GraphLaunch)(static_cast<V(GraphExec_t)>(handle_), ThreadStream()), "launching a graph");
+}
+
+}  // namespace sapwood::runtime

@@ -1,0 +1,129 @@
+// Kernel intrinsics on CUDA and HIP. Include runtime/kernel.cuh instead.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/portable.h"
+#include "runtime/vendor.cuh"
+
+namespace sapwood {
+
+SAPWOOD_DEVICE int ThreadIndex() { return static_cast<int>(threadIdx.x); }
+SAPWOOD_DEVICE int BlockSize() { return static_cast<int>(blockDim.x); }
+SAPWOOD_DEVICE std::int64_t BlockIndex() { return blockIdx.x; }
+SAPWOOD_DEVICE std::int64_t BlockCount() { return gridDim.x; }
+SAPWOOD_DEVICE void SyncBlock() { __syncthreads(); }
+
+#if defined(__CUDACC__)
+
+SAPWOOD_DEVICE int WaveSize() { return 32; }
+SAPWOOD_DEVICE void SyncWave() { __syncwarp(); }
+SAPWOOD_DEVICE std::uint64_t Ballot(bool vote) { return __ballot_sync(~0U, vote); }
+SAPWOOD_DEVICE std::uint32_t ShuffleWord(std::uint32_t word, int lane) {
+  return __shfl_sync(~0U, word, lane);
+}
+/// A 64-bit add in shared memory is a compare-and-swap loop here.
+SAPWOOD_DEVICE bool HasWideSharedAtomics() { return false; }
+SAPWOOD_DEVICE std::uint32_t ByteOf(std::uint32_t word, int byte) {
+  return __byte_perm(word, 0, 0x4440 | byte);
+}
+
+#else
+
+SAPWOOD_DEVICE int WaveSize() { return static_cast<int>(__builtin_amdgcn_wavefrontsize()); }
+SAPWOOD_DEVICE void SyncWave() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+SAPWOOD_DEVICE std::uint64_t Ballot(bool vote) { return __ballot(static_cast<int>(vote)); }
+SAPWOOD_DEVICE std::uint32_t ShuffleWord(std::uint32_t word, int lane) {
+  return __builtin_amdgcn_ds_bpermute((lane & (WaveSize() - 1)) * 4, static_cast<int>(word));
+}
+SAPWOOD_DEVICE bool HasWideSharedAtomics() { return true; }
+SAPWOOD_DEVICE std::uint32_t ByteOf(std::uint32_t word, int byte) {
+  return word >> (8 * byte) & 0xff;
+}
+
+#endif
+
+/// The value that `lane` (modulo the wave size) passed.
+template <typename T>
+SAPWOOD_DEVICE T Shuffle(T value, int lane) {
+  std::uint32_t words[DivideUp(sizeof(T), 4)] = {};
+  __builtin_memcpy(words, &value, sizeof(T));
+  SAPWOOD_UNROLL
+  for (std::uint32_t& word : words) word = ShuffleWord(word, lane);
+  __builtin_memcpy(&value, words, sizeof(T));
+  return value;
+}
+
+template <typename T>
+SAPWOOD_DEVICE T* SharedMemory() {
+  extern __shared__ Words4 shared_memory[];
+  return reinterpret_cast<T*>(shared_memory);
+}
+
+// NOLINTBEGIN(google-runtime-int): the vendors' overloads take these types.
+SAPWOOD_DEVICE std::uint32_t AtomicAdd(std::uint32_t* to, std::uint32_t value) {
+  return atomicAdd(to, value);
+}
+SAPWOOD_DEVICE std::int64_t AtomicAdd(std::int64_t* to, std::int64_t value) {
+  return static_cast<std::int64_t>(
+      atomicAdd(reinterpret_cast<unsigned long long*>(to), static_cast<unsigned long long>(value)));
+}
+SAPWOOD_DEVICE void AtomicOr(std::uint32_t* to, std::uint32_t bits) { atomicOr(to, bits); }
+SAPWOOD_DEVICE void AtomicMax(std::uint64_t* to, std::uint64_t value) {
+  atomicMax(reinterpret_cast<unsigned long long*>(to), static_cast<unsigned long long>(value));
+}
+// NOLINTEND(google-runtime-int)
+
+/// Adds to a value in device memory that only this thread touches, without waiting for it.
+SAPWOOD_DEVICE void AddToOwn(float* to, float value) {
+#if defined(__CUDACC__)
+  atomicAdd(to, value);
+#else
+  *to += value;  // A float atomic is a compare-and-swap loop on several AMD GPUs.
+#endif
+}
+
+SAPWOOD_DEVICE int CountOnes(std::uint64_t bits) { return static_cast<int>(__popcll(bits)); }
+/// `bits` is not zero.
+SAPWOOD_DEVICE int LowestOne(std::uint32_t bits) { return static_cast<int>(__ffs(bits)) - 1; }
+SAPWOOD_DEVICE std::int64_t RoundToInteger(float x) { return __float2ll_rn(x); }
+/// Never fused with a following add, so the result is a CPU's.
+SAPWOOD_DEVICE float RoundedProduct(float a, float b) {
+#if defined(__CUDACC__)
+  return __fmul_rn(a, b);
+#else
+#pragma clang fp contract(off)
+  return a * b;
+#endif
+}
+
+namespace runtime {
+
+// HIP reads the second bound as waves per execution unit, not blocks per processor.
+#if defined(__CUDACC__)
+#define SAPWOOD_BOUNDS(Kernel) __launch_bounds__(Kernel::kThreads, kBlocksPerProcessor<Kernel>)
+#else
+#define SAPWOOD_BOUNDS(Kernel) __launch_bounds__(Kernel::kThreads)
+#endif
+
+template <typename Kernel>
+__global__ void SAPWOOD_BOUNDS(Kernel) Run(Kernel const kernel) {
+  kernel();
+}
+
+template <typename Kernel>
+void Start(Kernel const& kernel, unsigned blocks, int threads, std::size_t shared_bytes) {
+  constexpr std::size_t kAlwaysAllowed = 48 << 10;
+  if (shared_bytes > kAlwaysAllowed) {
+    AllowAllSharedMemory(reinterpret_cast<void const*>(&Run<Kernel>));
+  }
+  Run<Kernel><<<blocks, threads, shared_bytes, ThreadStream()>>>(kernel);
+  Check(SAPWOOD_VENDOR(GetLastError)(), "launching a kernel");
+}
+
+}  // namespace runtime
+}  // namespace sapwood

@@ -1,0 +1,174 @@
+#include "table/feed.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "bin/matrix.h"
+#include "runtime/context.h"
+#include "runtime/transfer.h"
+#include "table/gather.h"
+
+namespace sapwood {
+namespace {
+
+/// Small enough that the device starts early, large enough to fill it.
+constexpr std::int64_t kHostChunkBytes = std::int64_t{24} << 20;
+constexpr std::int64_t kDeviceChunkBytes = std::int64_t{128} << 20;
+/// The rows of this many converted values stay in the cache while their columns are filled in.
+constexpr std::int64_t kValuesPerBlock = 8192;
+
+}  // namespace
+
+RowFeed::RowFeed(Table const& table, std::vector<std::int32_t> const& features,
+                 ColumnMap const& map, int threads)
+    : table_{table},
+      features_{features},
+      map_{map},
+      threads_{threads},
+      all_in_order_{map.columns == table.columns && features.back() == map.columns - 1 &&
+                    std::is_sorted(features.begin(), features.end())},
+      host_cleaner_{table.missing, nullptr, table.recoding.codes.data()},
+      code_offsets_{table.recoding.offsets},
+      codes_{table.recoding.codes} {
+  if (!table.recoding.offsets.empty()) host_cleaner_.code_offsets = table.recoding.offsets.data();
+  if (table.memory == Memory::kHost) return;
+  if (auto const* columns = std::get_if<ColumnRows>(&table.layout)) {
+    columns_ = Buffer<Array>{columns->columns};
+  }
+  auto const* dense = std::get_if<DenseRows>(&table.layout);
+  in_place_ = dense != nullptr && dense->values.type == DType::kFloat32 &&
+              table.recoding.offsets.empty() &&
+              *std::max_element(features.begin(), features.end()) < table.columns;
+}
+
+std::int64_t RowFeed::ComfortableRows() const {
+  if (in_place_) return table_.rows;
+  bool const converts_on_host =
+      table_.memory == Memory::kHost && !std::holds_alternative<SparseRows>(table_.layout);
+  std::int64_t const bytes = converts_on_host ? kHostChunkBytes : kDeviceChunkBytes;
+  return std::max<std::int64_t>(1, bytes / (map_.columns * std::int64_t{sizeof(float)}));
+}
+
+void RowFeed::ConvertOnHost(std::int64_t begin, std::int64_t end, float* out) const {
+  std::int64_t const width = map_.columns;
+  auto const* dense = std::get_if<DenseRows>(&table_.layout);
+  if (dense != nullptr && all_in_order_ && dense->values.type == DType::kFloat32 &&
+      dense->column_stride == 1 && dense->values.stride == width && IsNaN(table_.missing) &&
+      table_.recoding.offsets.empty()) {
+    std::memcpy(out, static_cast<float const*>(dense->values.data) + begin * width,
+                (end - begin) * width * sizeof(float));
+    return;
+  }
+  std::int64_t const block = std::max<std::int64_t>(16, kValuesPerBlock / width);
+  for (std::int64_t first = begin; first < end; first += block) {
+    std::int64_t const last = std::min(end, first + block);
+    for (std::int64_t column = 0; column < width; ++column) {
+      std::int64_t const feature = features_[column];
+      auto const place = [&](std::int64_t row) -> float& {
+        return out[(row - begin) * width + column];
+      };
+      if (feature >= table_.columns) {
+        for (std::int64_t row = first; row < last; ++row) place(row) = NaN();
+        continue;
+      }
+      Array const& array =
+          dense != nullptr ? dense->values : std::get<ColumnRows>(table_.layout).columns[feature];
+      std::int64_t const shift = dense != nullptr ? feature * dense->column_stride : 0;
+      WithType(array, [&](auto const* data) {
+        for (std::int64_t row = first; row < last; ++row) {
+          auto const value = static_cast<float>(data[row * array.stride + shift]);
+          place(row) = IsValid(array, row) ? host_cleaner_(value, feature) : NaN();
+        }
+      });
+    }
+  }
+}
+
+void RowFeed::Reserve(std::int64_t first_row, std::int64_t rows, Slot* slot) const {
+  if (in_place_) return;
+  slot->values.Reserve(rows * map_.columns);
+  auto const* sparse = std::get_if<SparseRows>(&table_.layout);
+  if (sparse != nullptr && table_.memory == Memory::kHost)
+    slot->sparse.Reserve(*sparse, first_row, rows);
+}
+
+Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) const {
+  auto const* dense = std::get_if<DenseRows>(&table_.layout);
+  if (in_place_) {
+    return {static_cast<float const*>(dense->values.data) + first_row * dense->values.stride,
+            rows,
+            map_.columns,
+            table_.missing,
+            dense->values.stride,
+            dense->column_stride,
+            all_in_order_ ? nullptr : map_.feature_of_column};
+  }
+  Gathering to{first_row,
+               rows,
+               table_.columns,
+               map_,
+               {table_.missing, code_offsets_.data(), codes_.data()},
+               slot->values.data()};
+  auto const* sparse = std::get_if<SparseRows>(&table_.layout);
+  if (auto const* binned = std::get_if<BinnedRows>(&table_.layout)) {
+    GatherBinned(to, static_cast<PackedMatrix const*>(binned->matrix)->View());
+  } else if (table_.memory == Memory::kHost && sparse != nullptr) {
+    slot->sparse.Upload(*sparse, first_row, rows, threads_);
+    to.first_row = 0;
+    GatherSparse(to, slot->sparse.Rows(), slot->sparse.FirstEntry());
+  } else if (table_.memory == Memory::kHost) {
+    runtime::Upload(to.out, rows, map_.columns * sizeof(float), threads_,
+                    [&](std::int64_t begin, std::int64_t end, void* out) {
+                      ConvertOnHost(first_row + begin, first_row + end, static_cast<float*>(out));
+                    });
+  } else if (sparse != nullptr) {
+    GatherSparse(to, *sparse, 0);
+  } else if (dense != nullptr) {
+    GatherDense(to, *dense);
+  } else {
+    GatherColumns(to, columns_.data());
+  }
+  return {to.out, rows, map_.columns, NaN(), map_.columns, 1, nullptr};
+}
+
+void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute const& compute) {
+  chunk_rows = std::min(chunk_rows, runtime::TestSetting("_SAPWOOD_CHUNK_ROWS", chunk_rows));
+  std::int64_t const chunks = DivideUp(table_.rows, std::max<std::int64_t>(1, chunk_rows));
+  Slot slots[2];
+  std::optional<runtime::Event> done[2];
+  float* host = output.updated ? output.allocate() : nullptr;
+  auto const rows_of = [&](std::int64_t i) {
+    return std::min(chunk_rows, table_.rows - i * chunk_rows);
+  };
+  auto const bytes_of = [&](std::int64_t i) { return rows_of(i) * output.width * sizeof(float); };
+  auto const finish = [&](std::int64_t i) {
+    if (host == nullptr && output.allocate) host = output.allocate();
+    if (auto const& event = done[i % 2]) {
+      event->Wait();
+    } else {
+      runtime::Wait();
+    }
+    runtime::Download(host + i * chunk_rows * output.width, slots[i % 2].results.data(),
+                      bytes_of(i), threads_);
+  };
+  // All memory is taken first, so that running out of it leaves the results as they were.
+  for (std::int64_t i = 0; i < chunks; ++i) {
+    Reserve(i * chunk_rows, rows_of(i), &slots[i % 2]);
+    slots[i % 2].results.Reserve(rows_of(i) * output.width);
+  }
+  for (std::int64_t i = 0; i < chunks; ++i) {
+    Slot& slot = slots[i % 2];
+    if (output.updated) {
+      runtime::Upload(slot.results.data(), host + i * chunk_rows * output.width, bytes_of(i),
+                      threads_);
+    }
+    compute(Stage(i * chunk_rows, rows_of(i), &slot), i * chunk_rows, slot.results.data());
+    if (chunks > 1) done[i % 2].emplace().Record();
+    if (i > 0) finish(i - 1);
+  }
+  if (chunks > 0) finish(chunks - 1);
+  if (chunks == 0 && output.allocate) output.allocate();
+}
+
+}  // namespace sapwood

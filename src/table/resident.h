@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/buffer.h"
+#include "sapwood/table.h"
+
+namespace sapwood {
+
+/// Rows of a sparse host table, copied to the scoped device.
+class SparseCopy {
+ public:
+  void Reserve(SparseRows const& from, std::int64_t first_row, std::int64_t rows);
+  /// No queued kernel may be reading an earlier copy.
+  void Upload(SparseRows const& from, std::int64_t first_row, std::int64_t rows, int threads);
+
+  [[nodiscard]] SparseRows Rows() const;
+  /// The offset that stands for the first entry copied.
+  [[nodiscard]] std::int64_t FirstEntry() const { return first_entry_; }
+
+ private:
+  struct Entry {
+    std::uint32_t column;
+    float value;
+  };
+  Buffer<std::int64_t> offsets_;
+  Buffer<Entry> entries_;
+  std::int64_t first_entry_{0};
+};
+
+class ResidentSparse : public ResidentTable {
+ public:
+  ResidentSparse(Table const& table, int threads);
+  [[nodiscard]] Table View() const override { return view_; }
+
+ private:
+  SparseCopy copy_;
+  Table view_;
+};
+
+}  // namespace sapwood

@@ -1,0 +1,33 @@
+"""Tests run on the backend that SAPWOOD_BACKEND names, by default the emulator.
+
+A fallback is an error unless a test says otherwise.
+"""
+
+import importlib.util
+import os
+
+os.environ.setdefault("SAPWOOD_BACKEND", "emulator")
+os.environ["SAPWOOD_FALLBACK"] = "error"
+
+import pytest
+import sapwood  # noqa: F401
+import xgboost as xgb
+
+
+def pytest_collection_modifyitems(items):
+    backend = os.environ["SAPWOOD_BACKEND"]
+    has = {
+        "gpu": backend in ("cuda", "hip"),
+        "cuda_host": backend == "cuda"
+        and xgb.build_info()["USE_CUDA"]
+        and importlib.util.find_spec("cupy") is not None,
+    }
+    for item in items:
+        for need, present in has.items():
+            if item.get_closest_marker(need) and not present:
+                item.add_marker(pytest.mark.skip(reason=f"needs a {need.replace('_', ' ')}"))
+
+
+@pytest.fixture
+def fallback_allowed(monkeypatch):
+    monkeypatch.setenv("SAPWOOD_FALLBACK", "silent")

@@ -1,0 +1,146 @@
+"""Tables, and comparisons with XGBoost's CPU code."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pandas as pd
+import sapwood
+import xgboost as xgb
+
+BACKEND = os.environ["SAPWOOD_BACKEND"]
+EMULATED = BACKEND.startswith("emulator")
+
+
+def table(rows=600, columns=6, missing=0.0, seed=0):
+    """Features, and a target with main effects, an interaction and noise."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rows, columns)).astype("float32")
+    y = x[:, 0] + np.sin(2 * x[:, 1 % columns]) * x[:, 2 % columns] + rng.normal(0, 0.3, rows)
+    x[rng.random(x.shape) < missing] = np.nan
+    return x, y.astype("float32")
+
+
+def frame(rows=600, levels=(3, 12, 70), missing=0.0, seed=0):
+    """Two numeric columns and some categorical ones, all of which matter."""
+    rng = np.random.default_rng(seed)
+    x, y = table(rows, 2, missing, seed)
+    columns = {"a": x[:, 0], "b": x[:, 1]}
+    for count in levels:
+        codes = rng.integers(0, count, rows)
+        y = y + rng.standard_normal(count)[codes]
+        codes[rng.random(rows) < missing] = -1
+        names = [f"level {k}" for k in range(count)]
+        columns[f"of{count}"] = pd.Categorical.from_codes(codes, names)
+    return pd.DataFrame(columns), y.astype("float32")
+
+
+@contextlib.contextmanager
+def ran_on(place, *operations):
+    """Fail unless each operation ran in `place`, and in no other but the CPU."""
+    before = sapwood.stats()
+    yield
+    for operation, places in sapwood.stats().items():
+        grown = {k for k, n in places.items() if n > before[operation].get(k, 0)}
+        if operation in operations:
+            assert place in grown, f"{operation} ran on {grown or 'nothing'}"
+            assert grown <= {place, "cpu"}, f"{operation} ran on {grown}"
+
+
+def on_device(*operations):
+    return ran_on(BACKEND, *operations)
+
+
+def train_both(params, matrix, rounds=3, **options):
+    """Train on the CPU, then on the device. The CPU goes first, so both use its cuts."""
+    expected = xgb.train(params | {"device": "cpu"}, matrix, rounds, **options)
+    with on_device("train"):
+        found = xgb.train(params | {"device": "cuda"}, matrix, rounds, **options)
+    return expected, found
+
+
+def on_cpu(booster):
+    copy = booster.copy()
+    copy.set_param({"device": "cpu"})
+    return copy
+
+
+def on_gpu(booster):
+    copy = booster.copy()
+    copy.set_param({"device": "cuda"})
+    return copy
+
+
+def trees_of(booster):
+    return json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+
+
+STRUCTURE = (
+    "left_children",
+    "right_children",
+    "split_indices",
+    "default_left",
+    "split_type",
+    "categories",
+    "categories_nodes",
+    "categories_sizes",
+)
+
+
+def assert_same_trees(expected, found):
+    """The same splits, exactly; the same numbers, to rounding."""
+    expected, found = trees_of(expected), trees_of(found)
+    assert len(expected) == len(found)
+    for number, (a, b) in enumerate(zip(expected, found, strict=True)):
+        for key in STRUCTURE:
+            assert a[key] == b[key], f"{key} of tree {number}"
+        splits = np.array(a["left_children"]) >= 0
+        thresholds = [np.array(t["split_conditions"], dtype=float) for t in (a, b)]
+        np.testing.assert_array_equal(thresholds[0][splits], thresholds[1][splits])
+        for key in ("split_conditions", "base_weights", "sum_hessian", "leaf_weights"):
+            values = [np.array(t.get(key, []), dtype=float) for t in (a, b)]
+            # A lone root's gradients cancel, so its weight says nothing of their size.
+            scale = np.abs(values[0][np.isfinite(values[0])]).max(initial=0) if splits.any() else 1
+            np.testing.assert_allclose(values[1], values[0], rtol=1e-5, atol=1e-5 * scale)
+        gains = np.array(a["loss_changes"])
+        np.testing.assert_allclose(b["loss_changes"], gains, rtol=1e-3, atol=1e-5 * gains.max())
+
+
+def assert_same_inference(booster, matrix, interactions=True, **options):
+    """Margins and leaves match the CPU predictor exactly, and explanations to rounding."""
+    cpu, gpu = on_cpu(booster), on_gpu(booster)
+    kinds = {"output_margin": "predict", "pred_leaf": "leaf", "pred_contribs": "shap"}
+    if interactions:
+        kinds["pred_interactions"] = "interactions"
+    for flag, operation in kinds.items():
+        expected = cpu.predict(matrix, **{flag: True}, **options)
+        with on_device(operation):
+            found = gpu.predict(matrix, **{flag: True}, **options)
+        assert found.shape == expected.shape
+        if operation in ("predict", "leaf"):
+            np.testing.assert_array_equal(found, expected)
+        else:
+            scale = max(1, np.abs(expected).max(initial=0))
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * scale)
+
+
+def bytes_held():
+    return int(re.search(rf"backend {BACKEND}: .* (\d+) bytes", sapwood._loader.describe())[1])
+
+
+def run_python(*arguments, code=None, python=sys.executable, cwd=None, **settings):
+    """Run a fresh interpreter. A setting of None is removed from its environment."""
+    env = {k: v for k, v in (os.environ | settings).items() if v is not None}
+    command = [python, *map(str, arguments)] + (["-c", textwrap.dedent(code)] if code else [])
+    return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=900)
+
+
+def output_of(*arguments, **options):
+    result = run_python(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
