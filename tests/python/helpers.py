@@ -72,7 +72,7 @@ def on_cpu(booster):
 
 def on_gpu(booster):
     copy = booster.copy()
-    copy.set_param({"device": "cuda"})
+    copy.set_param({"device": "cuda", "tree_method": "hist"})
     return copy
 
 
