@@ -38,69 +38,106 @@ SAPWOOD_DEVICE T BlockReduce(T value, Op op, WaveTotals<T>* totals) {
 }
 
 /// A team of `team` threads (one, part of a wave, a wave or the block) owns one of the `pieces`
-/// parts of a segment, and stores its total at out[segment * pieces + piece].
-template <typename T, typename Op>
+/// parts of a segment, and stores its total at out[segment * pieces + piece]. A segment is `packs`
+/// loads of `kPack` values.
+template <typename T, typename Op, int kPack>
 struct ReducePieces {
-  static constexpr int kThreads = 256;
-  static constexpr int kLoadsInFlight = 8;
+  static constexpr int kThreads = 1024;
+  static constexpr int kUsualThreads = 256;
+  static constexpr int kLoadsInFlight = kPack == 1 ? 8 : 4;
+  struct alignas(kPack == 1 ? alignof(T) : kPack * sizeof(T)) Pack {
+    T at[kPack];
+  };
   T const* in;
   T* out;
-  std::int64_t segments;
-  std::int64_t length;
-  std::int64_t pieces;
+  std::int64_t items;  ///< Segments x pieces.
+  std::int64_t packs;
+  int pieces;
   int team;
   T identity;
   Op op;
 
-  SAPWOOD_DEVICE void operator()() const {
-    int const shift = LowestOne(team);
-    std::int64_t const item = GridThread() >> shift;
+  /// Combines every `step`-th of the `left` packs from `next` on.
+  [[nodiscard]] SAPWOOD_DEVICE T Combine(Pack const* next, std::int64_t left, int step) const {
     T total = identity;
-    if (item < segments * pieces) {
-      std::int64_t const segment = pieces == 1 ? item : item / pieces;
-      T const* values = in + segment * length;
-      std::int64_t const step = pieces * team;
-      std::int64_t i = (item - segment * pieces) * team + (ThreadIndex() & (team - 1));
-      for (; i < length; i += kLoadsInFlight * step) {
-        T loaded[kLoadsInFlight];
-        SAPWOOD_UNROLL
-        for (int k = 0; k < kLoadsInFlight; ++k) {
-          loaded[k] = i + k * step < length ? values[i + k * step] : identity;
-        }
-        SAPWOOD_UNROLL
-        for (T const& value : loaded) total = op(total, value);
+    for (; left > 0; left -= kLoadsInFlight * step) {
+      auto const reach = static_cast<int>(Min<std::int64_t>(left, kLoadsInFlight * step));
+      Pack loaded[kLoadsInFlight] = {};
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k) {
+        if (k * step < reach) loaded[k] = next[k * step];
       }
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k) {
+        SAPWOOD_UNROLL
+        for (T const& value : loaded[k].at) total = op(total, k * step < reach ? value : identity);
+      }
+      next += reach;
     }
-    total = team == kThreads ? BlockReduce(total, op, SharedMemory<WaveTotals<T>>())
-                             : WaveReduce(total, op, team);
-    if (item < segments * pieces && (ThreadIndex() & (team - 1)) == 0) out[item] = total;
+    return total;
+  }
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const item = GridThread() >> LowestOne(team);
+    int const member = ThreadIndex() & (team - 1);
+    T total = identity;
+    if (item < items) {
+      // Segments are cut only when they are few, which spares a 64-bit division.
+      std::int64_t const segment = pieces == 1 ? item : static_cast<int>(item) / pieces;
+      int const first = static_cast<int>(item - segment * pieces) * team + member;
+      total = Combine(reinterpret_cast<Pack const*>(in) + segment * packs + first, packs - first,
+                      pieces * team);
+    }
+    total = team > WaveSize() ? BlockReduce(total, op, SharedMemory<WaveTotals<T>>())
+                              : WaveReduce(total, op, team);
+    if (item < items && member == 0) out[item] = total;
   }
 };
+
+/// Chooses the teams from the shape, and queues the kernels.
+template <int kPack, typename T, typename Op>
+void ReducePacks(T const* in, T* out, std::int64_t segments, std::int64_t packs, T identity, Op op,
+                 Buffer<T>* scratch) {
+  using Kernel = ReducePieces<T, Op, kPack>;
+  constexpr int kBlock = Kernel::kUsualThreads;
+  auto const& limits = runtime::CurrentLimits();
+  // Registers let at least half of the threads be resident, which is enough to saturate memory.
+  std::int64_t const resident = std::int64_t{limits.processors} * limits.threads_per_processor / 2;
+  std::int64_t const busy_threads = DivideUp(packs, Kernel::kLoadsInFlight);
+  int team = 1;
+  while (team < limits.wave_size && team < busy_threads) team *= 2;
+  if (2 * busy_threads >= kBlock) team = kBlock;
+  int pieces = 1;
+  if (team == kBlock && 2 * segments <= limits.processors) {
+    pieces = static_cast<int>(
+        Max<std::int64_t>(1, Min(busy_threads / (2 * kBlock), resident / (segments * kBlock))));
+  } else if (team == kBlock) {
+    // Larger blocks fill the device without a second launch.
+    while (team < Kernel::kThreads && 2 * team <= busy_threads && 2 * team * segments <= resident) {
+      team *= 2;
+    }
+  }
+  if (pieces > 1) scratch->Reserve(segments * pieces);
+  T* totals = pieces > 1 ? scratch->data() : out;
+  int const threads = Max(team, kBlock);
+  Launch(Kernel{in, totals, segments * pieces, packs, pieces, team, identity, op},
+         DivideUp(segments * pieces * team, threads), sizeof(WaveTotals<T>), threads);
+  if (pieces > 1) {
+    Launch(ReducePieces<T, Op, 1>{totals, out, segments, pieces, 1, kBlock, identity, op}, segments,
+           sizeof(WaveTotals<T>), kBlock);
+  }
+}
 
 /// out[s] = the combination of in[s * length, (s + 1) * length). `scratch` grows as needed.
 template <typename T, typename Op>
 void SegmentedReduce(T const* in, T* out, std::int64_t segments, std::int64_t length, T identity,
                      Op op, Buffer<T>* scratch) {
-  using Kernel = ReducePieces<T, Op>;
+  constexpr int kPack = sizeof(Words4) % sizeof(T) == 0 ? sizeof(Words4) / sizeof(T) : 1;
   if (segments == 0) return;
-  auto const& limits = runtime::CurrentLimits();
-  std::int64_t const resident = std::int64_t{limits.processors} * limits.threads_per_processor;
-  int team = 1;
-  while (team < limits.wave_size && std::int64_t{team} * Kernel::kLoadsInFlight < length) team *= 2;
-  std::int64_t pieces = 1;
-  // Long segments get blocks unless waves alone fill the device many times over.
-  if (length >= std::int64_t{4} * Kernel::kThreads && segments * team < 8 * resident) {
-    team = Kernel::kThreads;
-    std::int64_t const worthwhile = length / (2 * Kernel::kLoadsInFlight * Kernel::kThreads);
-    pieces = Max<std::int64_t>(1, Min(worthwhile, resident / (segments * team)));
-  }
-  if (pieces > 1) scratch->Reserve(segments * pieces);
-  T* totals = pieces > 1 ? scratch->data() : out;
-  Launch(Kernel{in, totals, segments, length, pieces, team, identity, op},
-         DivideUp(segments * pieces * team, Kernel::kThreads), sizeof(WaveTotals<T>));
-  if (pieces > 1) {
-    Launch(Kernel{totals, out, segments, pieces, 1, Kernel::kThreads, identity, op}, segments,
-           sizeof(WaveTotals<T>));
+  if (length % kPack == 0 && reinterpret_cast<std::uintptr_t>(in) % sizeof(Words4) == 0) {
+    ReducePacks<kPack>(in, out, segments, length / kPack, identity, op, scratch);
+  } else {
+    ReducePacks<1>(in, out, segments, length, identity, op, scratch);
   }
 }
 

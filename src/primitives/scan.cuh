@@ -115,15 +115,19 @@ struct ScanShares {
   }
 };
 
-/// Exclusive scan of device memory. `out` may be `in`.
+/// Exclusive scan of device memory. `out` may be `in`. Without `scratch`, which grows as needed,
+/// the call may wait for its kernels.
 template <typename T, typename Op>
-void ExclusiveScan(T const* in, T* out, std::int64_t count, T identity, Op op) {
+void ExclusiveScan(T const* in, T* out, std::int64_t count, T identity, Op op,
+                   Buffer<T>* scratch = nullptr) {
   using Kernel = ScanShares<T, Op>;
   constexpr int kTile = Kernel::kThreads * Kernel::kItems;
   if (count == 0) return;
   std::int64_t const share = RoundUp(DivideUp(count, ResidentBlocks<Kernel>(count, kTile)), kTile);
   std::int64_t const blocks = DivideUp(count, share);
-  Buffer<T> const totals(blocks - 1);
+  Buffer<T> own;
+  Buffer<T>& totals = scratch != nullptr ? *scratch : own;
+  totals.Reserve(blocks - 1);
   Launch(Kernel{in, nullptr, totals.data(), count, share, identity, op}, blocks - 1,
          sizeof(WaveTotals<T>));
   Launch(Kernel{in, out, totals.data(), count, share, identity, op}, blocks, sizeof(WaveTotals<T>));
