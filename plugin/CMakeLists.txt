@@ -11,7 +11,7 @@ endif()
 function(sapwood_plugin kind)
   set(target sapwood_plugin_${kind})
   add_library(${target} MODULE backends.cc bin_pages.cc device_request.cc host_output.cc install.cc
-              ledger.cc matrix_cache.cc predictor.cc serve.cc tables.cc tree_booster.cc trees.cc
+              ledger.cc matrix_cache.cc predictor.cc serve.cc shortcuts.cc tables.cc tree_booster.cc trees.cc
               updater.cc ${ARGN})
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PRIVATE xgboost_headers xgboost_host OpenMP::OpenMP_CXX

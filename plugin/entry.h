@@ -7,6 +7,8 @@ struct Entry {
   void (*install)();
   char const* (*stats)();
   char const* (*info)();
+  int (*update)(void* booster, int iteration, void* matrix);
+  int (*reset)(void* booster);
 };
 
 }  // namespace sapwood::plugin

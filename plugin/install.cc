@@ -11,6 +11,7 @@
 #include "linear_booster.h"
 #include "predictor.h"
 #include "settings.h"
+#include "shortcuts.h"
 #include "tree_booster.h"
 #include "updater.h"
 
@@ -84,6 +85,7 @@ char const* Info() {
 
 sapwood::plugin::Entry const* SapwoodPlugin() {
   namespace plugin = sapwood::plugin;
-  static constexpr plugin::Entry kEntry{&plugin::Install, &plugin::Stats, &plugin::Info};
+  static constexpr plugin::Entry kEntry{&plugin::Install, &plugin::Stats, &plugin::Info,
+                                        &plugin::UpdateOneIter, &plugin::Reset};
   return &kEntry;
 }

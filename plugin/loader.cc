@@ -155,3 +155,13 @@ char const* SapwoodInfo() {
                                  : "host: " + state.host + "\n" + state.plugin->info();
   return text.c_str();
 }
+
+// The Python package calls these in place of XGBoost's functions of the same signatures, once the
+// plugin is attached. See shortcuts.h.
+extern "C" int SapwoodPrivateUpdateOneIter(void* booster, int iteration, void* matrix) {
+  return sapwood::plugin::Attached()->update(booster, iteration, matrix);
+}
+
+extern "C" int SapwoodPrivateReset(void* booster) {
+  return sapwood::plugin::Attached()->reset(booster);
+}

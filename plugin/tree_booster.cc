@@ -7,6 +7,7 @@
 
 #include "sapwood/error.h"
 #include "serve.h"
+#include "shortcuts.h"
 
 namespace sapwood::plugin {
 
@@ -25,9 +26,34 @@ void TreeBooster::Configure(xgboost::Args const& args) {
   if (tparam_.process_type == xgboost::TreeProcessType::kUpdate) ForgetTrees();
 }
 
+TreeBooster::~TreeBooster() {
+  if (Handover* handover = PendingReset(ctx_); handover != nullptr && handover->giver == this) {
+    handover->Swap(&model_);
+  }
+}
+
+void TreeBooster::SaveModel(xgboost::Json* out) const {
+  Handover* handover = PendingReset(ctx_);
+  if (handover == nullptr) return GBTree::SaveModel(out);
+  // The model is written without its trees. They stay here until this booster is destroyed, so a
+  // reset that fails before then loses nothing.
+  struct WithoutTrees {
+    xgboost::gbm::GBTreeModel* model;
+    Handover aside{};
+    ~WithoutTrees() { aside.Swap(model); }
+  } scope{const_cast<xgboost::gbm::GBTreeModel*>(&model_)};
+  scope.aside.Swap(scope.model);
+  GBTree::SaveModel(out);
+  handover->giver = this;
+}
+
 void TreeBooster::LoadModel(xgboost::Json const& in) {
   ForgetTrees();
   GBTree::LoadModel(in);
+  if (Handover* handover = PendingReset(ctx_); handover != nullptr && handover->giver != nullptr) {
+    handover->Swap(&model_);
+    handover->giver = nullptr;
+  }
 }
 
 void TreeBooster::SaveConfig(xgboost::Json* out) const {
@@ -127,6 +153,14 @@ void TreeBooster::PredictBatch(DMatrix* matrix, PredictionCacheEntry* cache, boo
     cache->Reset();  // Some trees may have been added to some rows.
     throw;
   }
+  std::optional<BuiltInRound> const round = training ? TakePendingRound(ctx_) : std::nullopt;
+  if (!round) return;
+  gradients_.gpair.SetDevice(ctx_->Device());
+  gradients_.gpair.Reshape(matrix->Info().num_row_, model_.learner_model_param->OutputLength());
+  round->objective->GetGradient(cache->predictions, matrix->Info(), round->iteration,
+                                &gradients_.gpair);
+  DoBoost(matrix, &gradients_, cache, round->objective);
+  throw RoundFinished{};
 }
 
 void TreeBooster::InplacePredict(std::shared_ptr<DMatrix> proxy, float missing,

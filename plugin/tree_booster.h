@@ -16,9 +16,13 @@ inline constexpr char const* kUpdaterName = "grow_sapwood";
 class TreeBooster : public xgboost::gbm::GBTree {
  public:
   using GBTree::GBTree;
+  ~TreeBooster() override;
+  TreeBooster(TreeBooster const&) = delete;
+  TreeBooster& operator=(TreeBooster const&) = delete;
 
   void Configure(xgboost::Args const& args) override;
   void SaveConfig(xgboost::Json* out) const override;
+  void SaveModel(xgboost::Json* out) const override;
   void LoadModel(xgboost::Json const& in) override;
   void DoBoost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients,
                xgboost::PredictionCacheEntry* cache,
@@ -34,6 +38,8 @@ class TreeBooster : public xgboost::gbm::GBTree {
                      xgboost::GradientContainer* gradients, xgboost::PredictionCacheEntry* cache);
   void TakeCategories(xgboost::DMatrix* matrix);
   void ForgetTrees();
+
+  xgboost::GradientContainer gradients_;
 };
 
 }  // namespace sapwood::plugin

@@ -56,7 +56,6 @@ struct alignas(8) Gradient {
   float hess;
 };
 
-/// Valid during the call that receives it.
 struct GrownNode {
   std::int32_t left{-1};  ///< Negative in a leaf. The right child follows the left.
   std::uint32_t feature{0};
@@ -72,7 +71,8 @@ struct GrownNode {
   Span<float const> values;  ///< What the node adds to each output as a leaf.
 };
 
-/// Nodes are numbered as XGBoost numbers them: the k-th split makes 2k + 1 and 2k + 2.
+/// Valid during the call that receives it. Nodes are numbered as XGBoost numbers them: the k-th
+/// split makes 2k + 1 and 2k + 2.
 struct GrownTree {
   std::vector<GrownNode> nodes;
   std::vector<std::int32_t> split_order;

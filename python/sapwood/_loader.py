@@ -69,6 +69,7 @@ def _attach() -> ctypes.CDLL:
         function.restype = ctypes.c_char_p
     problem = plugin.SapwoodLoad()
     if problem is None:
+        _xgboost.take_shortcuts(plugin)
         return plugin
     if imported_first:
         raise _UnusableError(

@@ -112,7 +112,8 @@ struct TransposeRows {
       Words4 const unit = units[first / kUnitBytes];
       SAPWOOD_UNROLL
       for (int k = 0; k < kUnitBytes; ++k) {
-        if (first + k < bytes) out[(first + k) * stride + row] = ByteOf(unit.at[k / 4], k % 4);
+        if (first + k < bytes)
+          out[(first + k) * stride + row] = unit.at[k / 4] >> (k % 4 * 8) & 0xff;
       }
     }
   }

@@ -88,7 +88,7 @@ class Compiler {
     auto const before_start = BitCast<std::uint32_t>(before.threshold);
     bool const other_alive =
         earlier.split < 0 || (before.Is(ShapTest::kOtherAlive) && earlier.side == 0);
-    std::uint32_t const words = std::max(node.extra, before_words);
+    std::uint32_t const words = std::max({node.extra, before_words, 1U});
     auto const start = static_cast<std::uint32_t>(out_.sets.size());
     out_.sets.resize(start + 2 * words);
     std::uint32_t* sets = out_.sets.data();

@@ -118,7 +118,7 @@ struct ShapProgram {
   std::int64_t splits{0};
   std::vector<ShapClass> classes;
   std::vector<float> expected_values;
-  Buffer<std::uint32_t> sets;
+  Buffer<std::uint32_t> sets;       ///< Empty only if no split is categorical.
   Buffer<float> leaf_vectors;       ///< Each padded to a multiple of `kOutputsPerWalk`.
   Buffer<std::int32_t> pair_cells;  ///< Columns x columns; -1 where a pair has no cell.
 };

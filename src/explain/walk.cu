@@ -8,8 +8,6 @@ constexpr int kBlocksPerProcessor = 8;
 /// Beyond this a tile leaves room for too few blocks.
 constexpr int kMaxTiledColumns = 64;
 constexpr int kMaxSharedPathLevels = 24;
-/// Shared memory starts with the block's item.
-constexpr std::size_t kItemBytes = 16;
 
 /// A block takes items, each one task for one tile of rows, until none is left. Every sum has a
 /// single thread that adds to it, in an order that does not depend on which block that is.
@@ -17,37 +15,25 @@ template <int kPoints, int kOutputs, ShapMode kMode>
 struct Explain {
   using Walker = ShapWalker<kPoints, kOutputs, kMode>;
   static constexpr int kThreads = kShapRows;
-  static constexpr int kBlocksPerProcessor = kPoints * kOutputs <= 4 ? 6 : 4;
+  static constexpr int kBlocksPerProcessor =
+      kPoints * kOutputs <= 3
+          ? 6
+          : (kPoints * kOutputs <= 4 || (kPoints == 6 && kMode == ShapMode::kTiled) ? 5 : 4);
   ShapWork work;
   std::size_t scratch_bytes;
 
   SAPWOOD_DEVICE void Serve(ShapTask const& task, std::int64_t row) const {
-    std::byte* shared = SharedMemory<std::byte>() + kItemBytes;
     auto* stack = reinterpret_cast<Words4*>(work.scratch + BlockIndex() * scratch_bytes);
     float const* values = work.values + row;
     float* sums =
         work.sums + row +
         (std::int64_t{task.part} * work.outputs + task.output) * work.cells * work.padded_rows;
-    if constexpr (kMode == ShapMode::kTiled) {
-      float* tile = reinterpret_cast<float*>(shared) + ThreadIndex();
-      float* tile_sums = tile + work.columns * kShapRows;
-      for (std::int64_t c = 0; c < work.columns; ++c) {
-        tile[c * kShapRows] = values[c * work.padded_rows];
-        tile_sums[c * kShapRows] = 0;
-      }
-      Walker{work, {tile, tile_sums, stack + ThreadIndex(), nullptr, 0}}.Run(task.first_step,
-                                                                             task.end_step);
-      for (std::int64_t c = 0; c < work.columns; ++c) {
-        AddToOwn(sums + c * work.padded_rows, tile_sums[c * kShapRows]);
-      }
-    } else {
-      auto* path = work.depth <= kMaxSharedPathLevels
-                       ? reinterpret_cast<PathEntry*>(shared)
-                       : reinterpret_cast<PathEntry*>(
-                             stack + work.stack_levels * Walker::kQuadsPerLevel * kShapRows);
-      Walker{work, {values, sums, stack + ThreadIndex(), path + ThreadIndex(), task.output}}.Run(
-          task.first_step, task.end_step);
-    }
+    auto* path = work.depth <= kMaxSharedPathLevels
+                     ? reinterpret_cast<PathEntry*>(SharedMemory<std::byte>() + kShapItemBytes)
+                     : reinterpret_cast<PathEntry*>(stack + work.stack_levels *
+                                                                Walker::kQuadsPerLevel * kShapRows);
+    Walker{work, {values, sums, stack + ThreadIndex(), path + ThreadIndex(), task.output}}.Run(
+        task.first_step, task.end_step);
   }
 
   SAPWOOD_DEVICE void operator()() const {
@@ -70,17 +56,18 @@ void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, bool pairs) {
   if (pairs) {
     int const levels = work.depth <= kMaxSharedPathLevels ? work.depth : 0;
     Launch(Explain<kPoints, kOutputs, ShapMode::kPairs>{work, scratch_bytes}, blocks,
-           kItemBytes + sizeof(PathEntry) * kShapRows * levels);
+           kShapItemBytes + sizeof(PathEntry) * kShapRows * levels);
     return;
   }
   if constexpr (kOutputs == 1) {
-    std::size_t const bytes = kItemBytes + 2 * sizeof(float) * kShapRows * work.columns;
-    if (work.columns <= kMaxTiledColumns && 2 * bytes <= runtime::CurrentLimits().shared_bytes) {
+    std::size_t const bytes = kShapItemBytes + 2 * sizeof(float) * kShapRows * work.columns;
+    if (work.sets == nullptr && work.columns <= kMaxTiledColumns &&
+        2 * bytes <= runtime::CurrentLimits().shared_bytes) {
       Launch(Explain<kPoints, 1, ShapMode::kTiled>{work, scratch_bytes}, blocks, bytes);
       return;
     }
   }
-  Launch(Explain<kPoints, kOutputs, ShapMode::kWide>{work, scratch_bytes}, blocks, kItemBytes);
+  Launch(Explain<kPoints, kOutputs, ShapMode::kWide>{work, scratch_bytes}, blocks, kShapItemBytes);
 }
 
 }  // namespace

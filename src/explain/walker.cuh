@@ -13,8 +13,11 @@
 
 namespace sapwood {
 
+/// Shared memory starts with the number of the block's item.
+inline constexpr std::uint32_t kShapItemBytes = 16;
+
 enum class ShapMode : std::uint8_t {
-  kTiled,  ///< Values, with the row and its sums in shared memory.
+  kTiled,  ///< Values, with the row and its sums in shared memory. No categories.
   kWide,   ///< Values, with both in device memory.
   kPairs,  ///< Values and interactions, with both in device memory.
 };
@@ -34,7 +37,7 @@ class ShapWalker {
   static constexpr int kQuads = DivideUp(kPoints, 4);
   static constexpr int kQuadsPerLevel = kQuads * (1 + kOutputs);
 
-  /// The thread's own memory. In shared memory and on the stack, threads are `kShapRows` apart.
+  /// The thread's own memory. On the stack and the path, its entries are `kShapRows` apart.
   struct Places {
     float const* values;
     float* sums;
@@ -47,6 +50,20 @@ class ShapWalker {
       : work_{work}, at_{places} {}
 
   SAPWOOD_DEVICE void Run(std::uint32_t first_step, std::uint32_t end_step) {
+    if constexpr (kMode == ShapMode::kTiled) {
+      for (int c = 0; c < work_.columns; ++c) {
+        InTile(c)[0] = at_.values[Offset(c)];
+        InTile(c)[kShapRows] = 0;
+      }
+    }
+    RunSteps(first_step, end_step);
+    if constexpr (kMode == ShapMode::kTiled) {
+      for (int c = 0; c < work_.columns; ++c) AddToOwn(at_.sums + Offset(c), InTile(c)[kShapRows]);
+    }
+  }
+
+ private:
+  SAPWOOD_DEVICE void RunSteps(std::uint32_t first_step, std::uint32_t end_step) {
     Vec above = Splat(1);
     Values below{};
     Words4* frame = at_.stack;
@@ -69,7 +86,6 @@ class ShapWalker {
     if (warmed == 1 && end_step == 0) at_.sums[0] = 0;
   }
 
- private:
   static constexpr int kRecordBytes = RecordBytes(kPoints, kPairs);
 
   struct Vec {
@@ -143,15 +159,23 @@ class ShapWalker {
                                                    (2 + ThreadIndex() % kLines) * kLineBytes);
   }
 
+  /// In a tile each column's values are followed by its sums, so one address serves both.
+  [[nodiscard]] SAPWOOD_DEVICE float* InTile(std::uint32_t column) const {
+    constexpr std::uint32_t kColumnBytes = 2 * sizeof(float) * kShapRows;
+    std::uint32_t const own = kShapItemBytes + sizeof(float) * ThreadIndex();
+    return reinterpret_cast<float*>(SharedMemory<std::byte>() + (column * kColumnBytes + own));
+  }
+
   [[nodiscard]] SAPWOOD_DEVICE std::int64_t Offset(std::uint32_t cell) const {
-    return kMode == ShapMode::kTiled ? cell * kShapRows : std::int64_t{work_.padded_rows} * cell;
+    return std::int64_t{work_.padded_rows} * cell;
   }
 
   [[nodiscard]] SAPWOOD_DEVICE Stance Test(ShapTest const& test, ShapWeights const& weights) const {
-    float const x = at_.values[Offset(test.Column())];
+    float const x =
+        kMode == ShapMode::kTiled ? *InTile(test.Column()) : at_.values[Offset(test.Column())];
     bool alive = !(x < test.lower) && !(x >= test.upper);
     bool left = x < test.threshold;
-    if (test.Is(ShapTest::kCategorical)) {
+    if (kMode != ShapMode::kTiled && test.Is(ShapTest::kCategorical)) {
       auto const words = BitCast<std::uint32_t>(test.lower);
       std::uint32_t const* sets = work_.sets + BitCast<std::uint32_t>(test.threshold);
       std::uint32_t const category = CategoryOf(x);
@@ -179,7 +203,7 @@ class ShapWalker {
 
   SAPWOOD_DEVICE void Add(std::uint32_t cell, int output, float amount) const {
     if constexpr (kMode == ShapMode::kTiled) {
-      at_.sums[Offset(cell)] += amount;
+      InTile(cell)[kShapRows] += amount;
     } else if (kOutputs == 1 || at_.first_output + output < work_.outputs) {
       AddToOwn(at_.sums + output * work_.cells * work_.padded_rows + Offset(cell), amount);
     }

@@ -81,7 +81,7 @@ struct AdvanceLevel {
     children[1].list_origin = origin + node.rows - 1;
     bool const small = node.rows <= advance.small_rows;
     std::int32_t const slot = small || node.slot < 0 ? -1 : TakeSlot();
-    JobKind kind = small ? kSmallJob : kTransientJob;
+    JobKind kind = small ? kSmallJob : advance.overflow;
     if (slot >= 0) kind = kKeptJob;
     std::uint32_t const job = AtomicAdd(&next.jobs[kind], 1U);
     SAPWOOD_UNROLL

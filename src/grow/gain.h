@@ -84,6 +84,7 @@ class ScalarJudge {
   [[nodiscard]] SAPWOOD_HOST_DEVICE int Targets() const { return 1; }
   [[nodiscard]] SAPWOOD_HOST_DEVICE Sum Total(int /*target*/) const { return total_.sum; }
   [[nodiscard]] SAPWOOD_HOST_DEVICE Scale const& ScaleOf(int /*target*/) const { return scale_; }
+  [[nodiscard]] SAPWOOD_HOST_DEVICE float OwnGain() const { return own_gain_; }
 
   template <typename Left>
   [[nodiscard]] SAPWOOD_HOST_DEVICE float Gain(Left const& left, int direction) const {
@@ -122,7 +123,6 @@ class VectorJudge {
 
   [[nodiscard]] SAPWOOD_HOST_DEVICE int Targets() const { return targets_; }
   [[nodiscard]] SAPWOOD_HOST_DEVICE Sum Total(int target) const { return totals_[target].sum; }
-  [[nodiscard]] SAPWOOD_HOST_DEVICE Scale const& ScaleOf(int t) const { return scales_[t]; }
 
   template <typename Left>
   [[nodiscard]] SAPWOOD_HOST_DEVICE float Gain(Left const& left, int direction) const {

@@ -49,6 +49,7 @@ struct Prepare {
   };
   union Shared {
     WaveTotals<Load> loads;
+    WaveTotals<std::uint64_t> counts;
     WaveTotals<std::uint32_t> pieces;
   };
   GrowView g;
@@ -68,6 +69,34 @@ struct Prepare {
     return g.nodes[pass.FirstNode(i >> shift) + (i & shift)];
   }
 
+  /// If all pieces can run at once they sweep the table in step, and share what they read. Each
+  /// node's last piece is short, so a few sizes are tried for the smallest at which they still can.
+  [[nodiscard]] SAPWOOD_DEVICE std::uint32_t PieceRows(std::int64_t nodes, Load load) const {
+    auto const size_for = [&](std::int64_t parts) {
+      return Max(kLeastPieceRows, static_cast<std::uint32_t>(DivideUp(load.rows, parts)));
+    };
+    std::uint32_t const per_piece = Groups(g.bins) * g.targets;
+    std::int64_t const at_once = build_blocks / per_piece;
+    if (at_once < 2 * load.nodes || load.nodes == 0) {
+      return size_for(DivideUp(kPiecesPerBlock * build_blocks, per_piece));
+    }
+    constexpr int kTries = 4;
+    auto const tried = [&](int k) { return size_for(at_once - load.nodes * (3 + k) / 8); };
+    std::uint32_t const safe = size_for(at_once - load.nodes + 1);
+    if (safe == kLeastPieceRows || load.nodes == 1) return safe;
+    std::uint64_t counts = 0;  // Sixteen bits for each try.
+    for (std::int64_t i = ThreadIndex(); i < nodes; i += kThreads) {
+      std::uint32_t const rows = NodeAt(i).derived ? 0 : NodeAt(i).rows;
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kTries; ++k) counts += std::uint64_t{DivideUp(rows, tried(k))} << 16 * k;
+    }
+    counts = BlockReduce(counts, Plus{}, &SharedMemory<Shared>()->counts);
+    for (int k = 0; k < kTries; ++k) {
+      if (static_cast<std::int64_t>(counts >> 16 * k & 0xffff) <= at_once) return tried(k);
+    }
+    return safe;
+  }
+
   SAPWOOD_DEVICE void CutPieces(std::int64_t nodes) const {
     auto& shared = *SharedMemory<Shared>();
     Load load{};
@@ -80,14 +109,7 @@ struct Prepare {
       }
     }
     load = BlockReduce(load, Plus{}, &shared.loads);
-    // If all pieces can run at once, they sweep the table in step and share what they read.
-    std::int64_t const at_once = build_blocks / (Groups(g.bins) * g.targets);
-    std::int64_t const parts =
-        at_once >= 2 * load.nodes
-            ? at_once - load.nodes + 1
-            : DivideUp<std::int64_t>(kPiecesPerBlock * build_blocks, Groups(g.bins) * g.targets);
-    auto const piece_rows =
-        Max(kLeastPieceRows, static_cast<std::uint32_t>(DivideUp(load.rows, parts)));
+    std::uint32_t const piece_rows = PieceRows(nodes, load);
     auto const pieces_of = [&](std::int64_t i) {
       return NodeAt(i).derived ? 0 : DivideUp(NodeAt(i).rows, piece_rows);
     };
@@ -135,7 +157,6 @@ template <bool kMasked>
 struct BuildDense {
   static constexpr int kThreads = kBuildThreads;
   static constexpr int kBlocksPerProcessor = kBuildBlocksPerProcessor;
-  static constexpr int kRowsInFlight = 2;
   static constexpr int kWordsPerCode = 2 * kGroupBytes;
   static constexpr int kWords = kSlotCodes * kWordsPerCode;
   GrowView g;
@@ -153,6 +174,12 @@ struct BuildDense {
       std::int64_t const high = (value >> 32) + (wrapped >> k & 1);
       AtomicAdd(sums + 2 * std::int64_t{slot.first_bin + code}, high * (1LL << 32));
     }
+  }
+
+  /// Twice `bits`, plus the carry out of a + b.
+  SAPWOOD_DEVICE static std::uint32_t ShiftInCarry(std::uint32_t bits, std::uint32_t a,
+                                                   std::uint32_t b) {
+    return ((std::uint64_t{bits} << 32 | a) + (std::uint64_t{bits} << 32 | b)) >> 32;
   }
 
   /// The steps at which the high part of `value` and the wrap do not cancel.
@@ -180,12 +207,15 @@ struct BuildDense {
     std::uint32_t grad_wrapped = 0;
     std::uint32_t hess_wrapped = 0;
     SAPWOOD_UNROLL
-    for (int k = 0; k < kUnitBytes; ++k) {
-      std::uint32_t const code = ByteOf(unit.at[k / 4], (k ^ turn) & 3);
-      std::uint32_t* word = SharedMemory<std::uint32_t>() + code * kWordsPerCode + (bank ^ k);
-      bool const adds = !kMasked || (present >> k & 1) != 0;
-      if (AtomicAdd(word, adds ? grad : 0) > ~grad) grad_wrapped |= 1U << k;
-      if (AtomicAdd(word + kGroupBytes, adds ? hess : 0) > ~hess) hess_wrapped |= 1U << k;
+    for (int k = kUnitBytes - 1; k >= 0; --k) {
+      // In bytes, so that the address costs two instructions.
+      static_assert(sizeof(std::uint32_t) * kWordsPerCode == 256);
+      std::uint32_t const offset =
+          (ByteTimes256(unit.at[k / 4], (k ^ turn) & 3) | bank * 4) ^ k * 4;
+      auto* word = reinterpret_cast<std::uint32_t*>(SharedMemory<std::byte>() + offset);
+      std::uint32_t const adds = kMasked ? present >> k & 1 : 1;
+      grad_wrapped = ShiftInCarry(grad_wrapped, AtomicAdd(word, adds * grad), grad);
+      hess_wrapped = ShiftInCarry(hess_wrapped, AtomicAdd(word + kGroupBytes, adds * hess), hess);
     }
     std::uint32_t const odd_grad = OddSteps(value.grad, grad_wrapped) & present;
     std::uint32_t const odd_hess = OddSteps(value.hess, hess_wrapped) & present;
@@ -205,26 +235,27 @@ struct BuildDense {
     Sum* histogram = g.Histogram(piece.slot, target);
     std::uint32_t i = piece.index * tile + (ThreadIndex() >> shift);
     auto const row_at = [&](std::uint32_t at) { return RowOf(g, piece, Min(at, piece.rows - 1)); };
-    std::uint32_t next[kRowsInFlight];
-    SAPWOOD_UNROLL
-    for (int k = 0; k < kRowsInFlight; ++k) next[k] = row_at(i + k * step);
-    for (; i < piece.rows; i += kRowsInFlight * step) {
-      std::uint8_t const* bytes[kRowsInFlight];
-      Words4 units[kRowsInFlight];
-      Gradient values[kRowsInFlight];
-      SAPWOOD_UNROLL
-      for (int k = 0; k < kRowsInFlight; ++k) {
-        bytes[k] = g.bins.dense + std::uint64_t{next[k]} * g.bins.row_bytes + offset;
-        units[k] = *reinterpret_cast<Words4 const*>(bytes[k]);
-        values[k] = g.gradients.At(next[k], column);
-        next[k] = row_at(i + (kRowsInFlight + k) * step);
-      }
-      SAPWOOD_UNROLL
-      for (int k = 0; k < kRowsInFlight; ++k) {
-        if (i + k * step >= piece.rows) break;
-        AddUnit(units[k], ToFixed(values[k], scale), bytes[k], g.bins.slot_layout + offset,
-                histogram);
-      }
+    struct Loaded {
+      Words4 unit;
+      Gradient value;
+      std::uint32_t row;
+    };
+    auto const bytes_of = [&](std::uint32_t row) {
+      return g.bins.dense + std::uint64_t{row} * g.bins.row_bytes + offset;
+    };
+    auto const load = [&](std::uint32_t row) {
+      return Loaded{*reinterpret_cast<Words4 const*>(bytes_of(row)), g.gradients.At(row, column),
+                    row};
+    };
+    // While one row is added, the next is on its way, and so is the number of the one after.
+    Loaded next = load(row_at(i));
+    std::uint32_t later = row_at(i + step);
+    for (; i < piece.rows; i += step) {
+      Loaded const now = next;
+      next = load(later);
+      later = row_at(i + 2 * step);
+      AddUnit(now.unit, ToFixed(now.value, scale), bytes_of(now.row), g.bins.slot_layout + offset,
+              histogram);
     }
   }
 

@@ -56,21 +56,22 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params)
       static_cast<std::int64_t>(sizeof(Sum)) * std::max(1U, matrix.View().total_bins) * targets;
 
   // A level holds a slot per node that may be a parent, and takes one more for each that is.
-  std::int64_t parents = rows / 2;
-  std::int64_t early_slots = 1;
+  std::int64_t slots =
+      3 * std::min<std::int64_t>(rows / 2, max_splits >= 0 ? max_splits : rows) + 1;
   if (matrix.OneSlotEach() && max_categories == 0 && !params.vector_leaves) {
     double const read = std::max(0.125F, params.colsample_bylevel * params.colsample_bynode);
     small_rows = static_cast<std::uint32_t>(kSmallRows / read);
     std::int64_t const from_bytes =
         runtime::TestSetting("_SAPWOOD_SMALL_JOBS_FROM_BYTES", kSmallJobsFromBytes);
+    std::int64_t early_slots = 1;
     for (first_small_depth = 1; 2 * early_slots * total_trees * slot_bytes < from_bytes;
          ++first_small_depth) {
       early_slots *= 2;
     }
-    parents = std::min(parents, early_slots + rows / small_rows);
+    // From there on a job that finds no slot can be scored as a small one, so an estimate will do.
+    double const sampled = static_cast<double>(rows) * params.subsample;
+    slots = std::min(slots, early_slots + static_cast<std::int64_t>(2 * sampled / small_rows));
   }
-  if (max_splits >= 0) parents = std::min<std::int64_t>(parents, max_splits);
-  std::int64_t slots = 3 * parents + 1;
   if (max_depth > 0 && max_depth < 40) slots = std::min(slots, std::int64_t{1} << (max_depth - 1));
 
   auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());

@@ -1,13 +1,13 @@
 #include "grow/report.h"
 
-#include <queue>
-#include <vector>
+#include <algorithm>
+#include <deque>
 
 #include "bin/layout.h"
 
 namespace sapwood {
 
-GrownTree ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first) {
+void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first, GrownTree* out) {
   struct Waiting {
     float priority;
     int number;
@@ -16,12 +16,16 @@ GrownTree ReadTree(Report const& report, int root, Cuts const& cuts, bool best_f
       return priority < that.priority || (priority == that.priority && number > that.number);
     }
   };
-  GrownTree tree;
-  std::priority_queue<Waiting> splits;
+  GrownTree& tree = *out;
+  tree.nodes.clear();
+  tree.split_order.clear();
+  // A heap if best first; otherwise a queue, which is in order already.
+  std::deque<Waiting> splits;
   auto const add = [&](int id) {
     NodeRecord const& record = *report.Record(id);
     if (record.rank >= 0) {
-      splits.push({best_first ? record.gain : 0, static_cast<int>(tree.nodes.size()), id});
+      splits.push_back({record.gain, static_cast<int>(tree.nodes.size()), id});
+      if (best_first) std::push_heap(splits.begin(), splits.end());
     }
     auto const targets = static_cast<std::size_t>(report.targets);
     GrownNode& node = tree.nodes.emplace_back();
@@ -32,8 +36,13 @@ GrownTree ReadTree(Report const& report, int root, Cuts const& cuts, bool best_f
   };
   add(root);
   while (!splits.empty()) {
-    Waiting const split = splits.top();
-    splits.pop();
+    Waiting const split = splits.front();
+    if (best_first) {
+      std::pop_heap(splits.begin(), splits.end());
+      splits.pop_back();
+    } else {
+      splits.pop_front();
+    }
     NodeRecord const& record = *report.Record(split.record);
     GrownNode& node = tree.nodes[split.number];
     node.left = static_cast<int>(tree.nodes.size());
@@ -51,7 +60,6 @@ GrownTree ReadTree(Report const& report, int root, Cuts const& cuts, bool best_f
     add(record.left);
     add(record.left + 1);
   }
-  return tree;
 }
 
 }  // namespace sapwood

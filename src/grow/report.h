@@ -56,7 +56,7 @@ struct Report {
   }
 };
 
-/// The tree under `root`, from a report in host memory, which it points into.
-GrownTree ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first);
+/// Fills `out` with the tree under `root`, from a report in host memory, which it points into.
+void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first, GrownTree* out);
 
 }  // namespace sapwood

@@ -11,12 +11,11 @@ constexpr std::int64_t kMaxSharedCounters = 2048;
 /// A block owns one tile of rows in one tree. Rows never move: they are visited in order, so every
 /// read is nearly contiguous, and only the numbers of those that will be read again are listed.
 /// The block counts its rows per node, reserves that much of each list, and fills it in.
-template <bool kOneSlotEach>
+template <bool kOneSlotEach, int kSteps>
 struct Partition {
   static constexpr int kThreads = 256;
   static constexpr int kBlocksPerProcessor = 4;
   static constexpr int kRowsPerStep = 4;
-  static constexpr int kSteps = 4;
   static constexpr int kTileRows = kThreads * kRowsPerStep * kSteps;
   static constexpr std::uint32_t kUnlisted = ~0U;
   GrowView g;
@@ -80,9 +79,9 @@ struct Partition {
   }
 };
 
-template <bool kOneSlotEach>
+template <bool kOneSlotEach, int kSteps>
 void LaunchPartition(GrowView const& g, int depth, std::int64_t max_nodes) {
-  using Kernel = Partition<kOneSlotEach>;
+  using Kernel = Partition<kOneSlotEach, kSteps>;
   auto const counters = static_cast<std::uint32_t>(Min(max_nodes, kMaxSharedCounters));
   Launch(Kernel{g, depth, counters}, g.trees * DivideUp(g.bins.rows, Kernel::kTileRows),
          counters * (sizeof(std::int64_t) + sizeof(std::uint32_t)));
@@ -91,7 +90,13 @@ void LaunchPartition(GrowView const& g, int depth, std::int64_t max_nodes) {
 }  // namespace
 
 void RouteRows(GrowView const& g, int depth, std::int64_t max_nodes) {
-  (g.one_slot_each ? LaunchPartition<true> : LaunchPartition<false>)(g, depth, max_nodes);
+  // Long tiles reserve less often, but need enough rows to fill the device several times over.
+  constexpr std::int64_t kLongTileRowsPerProcessor = 1 << 14;
+  if (g.trees * g.bins.rows >= kLongTileRowsPerProcessor * runtime::CurrentLimits().processors) {
+    (g.one_slot_each ? LaunchPartition<true, 4> : LaunchPartition<false, 4>)(g, depth, max_nodes);
+  } else {
+    (g.one_slot_each ? LaunchPartition<true, 1> : LaunchPartition<false, 1>)(g, depth, max_nodes);
+  }
 }
 
 }  // namespace sapwood

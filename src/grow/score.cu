@@ -1,4 +1,7 @@
 // Scoring numeric splits. A wave takes one feature of a node at a time, and a lane one bin.
+#include <type_traits>
+
+#include "grow/feature_splits.cuh"
 #include "grow/filter.h"
 #include "grow/fixed_point.cuh"
 #include "grow/gain.h"
@@ -10,10 +13,10 @@ namespace {
 
 constexpr int kScoreThreads = 128;
 
-/// Replaces `built` by its inclusive prefix sums, and subtracts those from `rest` if there is one.
-/// The wave must sync before lanes read each other's results.
-SAPWOOD_DEVICE void ScanBins(Sum* built, Sum* rest, std::uint32_t bins) {
-  constexpr int kLoadsInFlight = 4;
+/// Calls `use(bin, prefix, whole)` with the inclusive prefix sums of `built`, and with the entries
+/// of `rest` if there is one. The wave must sync before lanes read what others stored.
+template <int kLoadsInFlight, typename Use>
+SAPWOOD_DEVICE void ScanBins(Sum const* built, Sum const* rest, std::uint32_t bins, Use use) {
   Sum carry{};
   for (std::uint32_t first = 0; first < bins; first += kLoadsInFlight * WaveSize()) {
     Sum own[kLoadsInFlight];
@@ -30,80 +33,81 @@ SAPWOOD_DEVICE void ScanBins(Sum* built, Sum* rest, std::uint32_t bins) {
       std::uint32_t const bin = first + k * WaveSize() + Lane();
       Sum const prefix = carry + WaveScan(own[k], Plus{});
       carry = Shuffle(prefix, WaveSize() - 1);
-      if (bin >= bins) continue;
-      built[bin] = prefix;
-      if (rest != nullptr) rest[bin] = whole[k] - prefix;
+      if (bin < bins) use(bin, prefix, whole[k]);
     }
   }
 }
 
-/// Scores one feature of one node from its prefix sums, which are `stride` apart from target to
-/// target. If it beats `best`, which is the wave's for the node so far, stores it as `candidate`.
-///
-/// XGBoost scans bins upwards with missing values on the right, then, if there are any, downwards
-/// with them on the left, and keeps the first best. `order` is the place in that sequence.
-template <typename Judge>
-SAPWOOD_DEVICE std::uint64_t ScoreFeature(GrowView const& g, Judge const& judge, int feature,
-                                          Sum const* prefix, std::int64_t stride,
-                                          std::uint32_t bins, std::uint64_t best,
-                                          std::int64_t candidate) {
-  auto const below = [&](int t, std::uint32_t bin) {
-    return bin == 0 ? Sum{} : prefix[t * stride + bin - 1];
-  };
-  auto const missing = [&](int t) { return judge.Total(t) - below(t, bins); };
-  bool any_missing = false;
-  for (int t = 0; t < judge.Targets(); ++t) any_missing = any_missing || !missing(t).IsZero();
-  auto const left = [&](int t, std::uint32_t order) {
-    return order < bins ? below(t, order + 1) : below(t, 2 * bins - 1 - order) + missing(t);
-  };
-  int const direction = Direction(g.rules, feature);
-  std::uint32_t const orders = any_missing ? 2 * bins : bins;
-  std::uint64_t key = 0;
-  for (std::uint32_t order = Lane(); order < orders; order += WaveSize()) {
-    key =
-        Max(key, CandidateKey(judge.Gain([&](int t) { return left(t, order); }, direction), order));
-  }
-  key = WaveReduce(key, Larger{});
-  std::uint64_t const found = CandidateKey(GainOf(key), feature);
-  if (found <= best) return best;
-  std::uint32_t const order = OrderOf(key);
-  for (int t = Lane(); t < judge.Targets(); t += WaveSize()) {
-    g.candidate_lefts[candidate * judge.Targets() + t] = left(t, order);
-  }
-  if (Lane() == 0) {
-    g.candidates[candidate] = {
-        static_cast<std::int32_t>(order < bins ? order + 1 : 2 * bins - 1 - order), order >= bins};
-  }
-  return found;
-}
-
-/// A wave owns some features of one job.
+/// A wave owns some features of one job. A feature's prefix sums replace its histograms only if
+/// they will be read again; one that fits is scored from a copy in shared memory.
 template <typename Judge>
 struct ScoreSlots {
   static constexpr int kThreads = kScoreThreads;
-  static constexpr int kBlocksPerProcessor = 5;
+  static constexpr int kBlocksPerProcessor = 4;
+  static constexpr bool kCopies = std::is_same_v<Judge, ScalarJudge>;
   GrowView g;
   Pass pass;
 
-  SAPWOOD_DEVICE void ScanJob(std::uint32_t job, std::uint32_t worker,
-                              std::uint32_t workers) const {
-    int const first = pass.FirstNode(job);
+  struct Job {
+    Sum* histograms[2];
+    int derived;  ///< The side that is, or -1.
+  };
+
+  SAPWOOD_DEVICE void Scan(Job const& job, FeatureLayout const& layout, Sum* copy) const {
+    bool const stores = copy == nullptr || (pass.kind == kKeptJob && !pass.last);
+    int const scans = job.derived >= 0 ? 1 : pass.Sides();
+    for (int i = 0; i < scans * g.targets; ++i) {
+      int const side = job.derived >= 0 ? 1 - job.derived : i % scans;
+      std::int64_t const at = std::int64_t{i / scans} * g.bins.total_bins + layout.first_bin;
+      Sum* own = (side == 0 ? job.histograms[0] : job.histograms[1]) + at;
+      Sum* rest =
+          job.derived < 0 ? nullptr : (side == 0 ? job.histograms[1] : job.histograms[0]) + at;
+      ScanBins<8>(own, rest, layout.bins, [&](std::uint32_t bin, Sum prefix, Sum whole) {
+        if (stores) own[bin] = prefix;
+        if (stores && rest != nullptr) rest[bin] = whole - prefix;
+        if (copy != nullptr) copy[side * kSlotCodes + bin] = prefix;
+        if (copy != nullptr && rest != nullptr)
+          copy[(1 - side) * kSlotCodes + bin] = whole - prefix;
+      });
+    }
+    SyncWave();  // Lanes read each other's prefix sums.
+  }
+
+  SAPWOOD_DEVICE void Serve(std::uint32_t index, std::uint32_t worker,
+                            std::uint32_t workers) const {
+    int const last_side = pass.Sides() - 1;
+    int const first = pass.FirstNode(index);
     int const tree = g.nodes[first].tree;
-    int const sides = pass.Sides();
-    int const built = g.nodes[first].derived ? 1 : 0;
-    bool const subtracts = sides == 2 && g.nodes[first + 1 - built].derived;
-    Sum* own = g.Histogram(pass.Slot(g, job, built), 0);
-    Sum* other = sides == 2 ? g.Histogram(pass.Slot(g, job, 1 - built), 0) : nullptr;
+    Job job{
+        {g.Histogram(pass.Slot(g, index, 0), 0), g.Histogram(pass.Slot(g, index, last_side), 0)},
+        g.nodes[first].derived ? 0 : -1};
+    if (g.nodes[first + last_side].derived) job.derived = 1;
+    Judge const judges[2] = {{g, first}, {g, first + last_side}};
+    std::uint64_t best[2] = {};
     for (auto f = static_cast<int>(worker); f < g.bins.features; f += static_cast<int>(workers)) {
       if (!InTree(g, tree, f)) continue;
       FeatureLayout const layout = g.bins.feature_layout[f];
-      for (int t = 0; t < g.targets; ++t) {
-        std::int64_t const at = std::int64_t{t} * g.bins.total_bins + layout.first_bin;
-        ScanBins(own + at, subtracts ? other + at : nullptr, layout.bins);
-        if (sides == 2 && !subtracts) ScanBins(other + at, nullptr, layout.bins);
+      bool const numeric = layout.categorical_index < 0;
+      Sum* copy = kCopies && numeric && layout.bins <= kSlotCodes
+                      ? SharedMemory<Sum>() + WaveIndex() * 2 * kSlotCodes
+                      : nullptr;
+      Scan(job, layout, copy);
+      if (!numeric) continue;
+      SAPWOOD_UNROLL
+      for (int side = 0; side < 2; ++side) {
+        if (side > last_side || !MaySplit(g, pass.depth, first + side, f)) continue;
+        Sum const* prefix =
+            copy != nullptr ? copy + side * kSlotCodes : job.histograms[side] + layout.first_bin;
+        best[side] =
+            FeatureSplits<Judge>{judges[side], prefix, g.bins.total_bins, layout.bins}.Score(
+                g, f, best[side], (2 * index + side) * workers + worker);
       }
+      SyncWave();  // The copy has been read.
     }
-    SyncWave();  // Lanes read each other's prefix sums.
+    SAPWOOD_UNROLL
+    for (int side = 0; side < 2; ++side) {
+      if (Lane() == 0 && best[side] != 0) AtomicMax(&g.nodes[first + side].best, best[side]);
+    }
   }
 
   SAPWOOD_DEVICE void operator()() const {
@@ -111,23 +115,7 @@ struct ScoreSlots {
     std::uint32_t const workers = WorkersPerJob(g, jobs, g.bins.features);
     for (auto item = static_cast<std::uint32_t>(BlockIndex() * WaveCount() + WaveIndex());
          item < jobs * workers; item += BlockCount() * WaveCount()) {
-      std::uint32_t const job = item / workers;
-      std::uint32_t const worker = item % workers;
-      ScanJob(job, worker, workers);
-      for (int side = 0; side < pass.Sides(); ++side) {
-        int const node = pass.FirstNode(job) + side;
-        Judge const judge{g, node};
-        Sum const* prefix = g.Histogram(pass.Slot(g, job, side), 0);
-        std::uint64_t best = 0;
-        for (auto f = static_cast<int>(worker); f < g.bins.features;
-             f += static_cast<int>(workers)) {
-          FeatureLayout const layout = g.bins.feature_layout[f];
-          if (layout.categorical_index >= 0 || !MaySplit(g, pass.depth, node, f)) continue;
-          best = ScoreFeature(g, judge, f, prefix + layout.first_bin, g.bins.total_bins,
-                              layout.bins, best, (2 * job + side) * workers + worker);
-        }
-        if (Lane() == 0 && best != 0) AtomicMax(&g.nodes[node].best, best);
-      }
+      Serve(item / workers, item % workers, workers);
     }
   }
 };
@@ -190,15 +178,20 @@ struct ScoreSmall {
         SyncWave();  // The histogram is clear.
         AddRows(node, layout, judge.ScaleOf(0), histogram);
         SyncWave();  // It is complete.
-        ScanBins(histogram, nullptr, layout.bins);
+        ScanBins<2>(histogram, nullptr, layout.bins,
+                    [&](std::uint32_t bin, Sum prefix, Sum /*whole*/) { histogram[bin] = prefix; });
         SyncWave();  // Lanes read each other's prefix sums.
-        best = ScoreFeature(g, judge, f, histogram, 0, layout.bins, best, item);
+        best = FeatureSplits<ScalarJudge>{judge, histogram, 0, layout.bins}.Score(g, f, best, item);
         SyncWave();  // It has been read.
       }
       if (Lane() == 0 && best != 0) AtomicMax(&g.nodes[id].best, best);
     }
   }
 };
+
+std::size_t BytesOfOneSlotPerWave() {
+  return sizeof(Sum) * kSlotCodes * (kScoreThreads / runtime::CurrentLimits().wave_size);
+}
 
 /// One wave for each item that the pass can have, up to a few times what is resident.
 std::int64_t ScoreBlocks(GrowView const& g, Pass const& pass, int items_per_worker) {
@@ -214,13 +207,12 @@ void ScoreHistograms(GrowView const& g, Pass const& pass) {
   if (g.rules.vector_leaves) {
     Launch(ScoreSlots<VectorJudge>{g, pass}, ScoreBlocks(g, pass, 1));
   } else {
-    Launch(ScoreSlots<ScalarJudge>{g, pass}, ScoreBlocks(g, pass, 1));
+    Launch(ScoreSlots<ScalarJudge>{g, pass}, ScoreBlocks(g, pass, 1), 2 * BytesOfOneSlotPerWave());
   }
 }
 
 void ScoreRows(GrowView const& g, Pass const& pass) {
-  Launch(ScoreSmall{g, pass}, ScoreBlocks(g, pass, 2),
-         sizeof(Sum) * kSlotCodes * (kScoreThreads / runtime::CurrentLimits().wave_size));
+  Launch(ScoreSmall{g, pass}, ScoreBlocks(g, pass, 2), BytesOfOneSlotPerWave());
 }
 
 }  // namespace sapwood

@@ -83,6 +83,7 @@ struct Advance {
   bool expand;  ///< Make the children of nodes that split.
   bool limited;
   std::uint32_t small_rows;  ///< Children of a node with no more rows make a small job.
+  JobKind overflow;          ///< What other children make when no slot is free.
   std::int32_t* next_jobs[kJobKinds];
 };
 void AdvanceNodes(GrowView const& g, Pass const& pass, Advance const& advance);

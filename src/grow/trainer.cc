@@ -61,7 +61,8 @@ class DeviceTrainer : public Trainer {
         work_{*matrix_, params_, plan_},
         g_{work_.view},
         split_feed_{params_.gradient_columns},
-        leaf_feed_{params_.separate_leaf_gradients ? params_.outputs : 0} {
+        leaf_feed_{params_.separate_leaf_gradients ? params_.outputs : 0},
+        trees_(plan_.trees_in_flight) {
     int kept = g_.bins.features;
     auto const keep = [&kept](float share) {
       if (share < 1) kept = std::max(1, static_cast<int>(share * static_cast<float>(kept)));
@@ -108,9 +109,9 @@ class DeviceTrainer : public Trainer {
       runtime::ParallelFor(g_.trees, kNodesPerTask * g_.trees / report.Head()->nodes, round.threads,
                            [&](std::int64_t begin, std::int64_t end) {
                              for (auto tree = static_cast<int>(begin); tree < end; ++tree) {
-                               round.receive(
-                                   first + tree,
-                                   ReadTree(report, tree, matrix_->HostCuts(), params_.best_first));
+                               ReadTree(report, tree, matrix_->HostCuts(), params_.best_first,
+                                        &trees_[tree]);
+                               round.receive(first + tree, trees_[tree]);
                              }
                            });
     }
@@ -195,7 +196,12 @@ class DeviceTrainer : public Trainer {
       SampleColumns(g_, ColumnStage::kNode, depth, node_columns_, weights, most.nodes);
     }
     bool const limited = plan_.max_splits >= 0;
-    Advance advance{true, !limited, limited, plan_.SmallRows(depth), {}};
+    Advance advance{true,
+                    !limited,
+                    limited,
+                    plan_.SmallRows(depth),
+                    plan_.scratch_slots > 0 ? kTransientJob : kSmallJob,
+                    {}};
     for (int kind = 0; kind < kJobKinds; ++kind)
       advance.next_jobs[kind] = work_.Jobs(depth + 1, kind);
     auto const pass = [&](JobKind kind, std::uint32_t begin, std::uint32_t jobs) {
@@ -265,7 +271,9 @@ class DeviceTrainer : public Trainer {
   Buffer<float> thresholds_;
   Buffer<float> probabilities_;
   Buffer<float> margins_;
+  /// Kept between rounds, because fresh pages cost more than filling them.
   std::vector<std::byte> host_report_;
+  std::vector<GrownTree> trees_;
   int tree_columns_;
   int level_columns_;
   int node_columns_;

@@ -19,8 +19,8 @@ constexpr int kMaxHeapDepth = 12;
 /// Above this a heap that still needs tails costs more to load than it saves.
 constexpr int kMaxTailedDepth = 10;
 constexpr std::size_t kStageBytes = 16 << 10;
-/// Three such blocks share a processor, and walk while the others load.
-constexpr int kUsualBlockRows = 512;
+/// Two such blocks share a processor's registers, and one walks while the other loads.
+constexpr int kUsualBlockRows = 640;
 constexpr int kLeastBlockRows = 256;
 
 /// What the trees ask of each column.

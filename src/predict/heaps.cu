@@ -52,36 +52,48 @@ struct HeapWalk {
     }
   }
 
-  [[nodiscard]] SAPWOOD_DEVICE bool GoesRight(std::uint32_t word, std::uint16_t const* codes,
+  // Places in shared memory are byte offsets, so that each is one multiply-add.
+  template <typename T>
+  SAPWOOD_DEVICE static T At(std::uint32_t offset) {
+    return *reinterpret_cast<T const*>(SharedMemory<std::byte>() + offset);
+  }
+
+  [[nodiscard]] SAPWOOD_DEVICE bool GoesRight(std::uint32_t word, std::uint32_t codes,
                                               std::uint32_t first_set) const {
-    std::uint32_t const code = codes[word % kHeapCategorical * BlockSize()];
+    std::uint32_t const plane_bytes = sizeof(std::uint16_t) * h.block_rows;
+    std::uint32_t const code = At<std::uint16_t>(word % kHeapCategorical * plane_bytes + codes);
     if (kCategorical && (word & kHeapCategorical) != 0) {
       return HasCategory(h.sets + first_set + (word >> 16), code);
     }
-    return code >= word >> 16;
+    return code * 0x10000 + 0xffff >= word;
   }
 
-  [[nodiscard]] SAPWOOD_DEVICE float AddGroup(float sum, std::uint32_t const* group,
-                                              std::uint16_t const* codes) const {
-    std::uint32_t const* heaps[kHeapsPerGroup];
+  [[nodiscard]] SAPWOOD_DEVICE float AddGroup(float sum, std::uint32_t group,
+                                              std::uint32_t codes) const {
+    constexpr std::uint32_t kWord = sizeof(std::uint32_t);
     std::uint32_t first_sets[kHeapsPerGroup] = {};
+    std::uint32_t to_left[kHeapsPerGroup];
     std::uint32_t at[kHeapsPerGroup];
     SAPWOOD_UNROLL
     for (int k = 0; k < kHeapsPerGroup; ++k) {
-      heaps[k] = group + k * (2 << h.depth);
-      if (kCategorical) first_sets[k] = heaps[k][0];
-      at[k] = 1;
+      std::uint32_t const heap = group + k * (2 * kWord << h.depth);
+      if (kCategorical) first_sets[k] = At<std::uint32_t>(heap);
+      to_left[k] = -heap;
+      at[k] = heap + kWord;
     }
     for (int level = 0; level < h.depth; ++level) {
       SAPWOOD_UNROLL
       for (int k = 0; k < kHeapsPerGroup; ++k) {
-        at[k] = 2 * at[k] + (GoesRight(heaps[k][at[k]], codes, first_sets[k]) ? 1 : 0);
+        bool const right = GoesRight(At<std::uint32_t>(at[k]), codes, first_sets[k]);
+        at[k] = 2 * at[k] + to_left[k];
+        if (right) at[k] += kWord;
       }
     }
     TailNode nodes[kHeapsPerGroup];
     SAPWOOD_UNROLL
     for (int k = 0; k < kHeapsPerGroup; ++k) {
-      nodes[k] = kTails ? h.tails[heaps[k][at[k]]] : TailNode{heaps[k][at[k]], 0};
+      auto const last = At<std::uint32_t>(at[k]);
+      nodes[k] = kTails ? h.tails[last] : TailNode{last, 0};
     }
     for (bool moving = kTails; moving;) {
       moving = false;
@@ -99,13 +111,13 @@ struct HeapWalk {
   }
 
   SAPWOOD_DEVICE void operator()() const {
-    auto* stage = SharedMemory<std::uint32_t>();
     // Two runs of 32 threads interleave, so that each thread of a run has a bank to itself.
     int const place = (ThreadIndex() & ~63) | (ThreadIndex() & 31) << 1 | (ThreadIndex() >> 5 & 1);
-    std::uint16_t* codes =
-        reinterpret_cast<std::uint16_t*>(stage + h.groups_per_stage * h.GroupWords()) + place;
+    std::uint32_t const group_bytes = sizeof(std::uint32_t) * h.GroupWords();
+    std::uint32_t const codes = h.groups_per_stage * group_bytes + sizeof(std::uint16_t) * place;
     bool const real = GridThread() < chunk.rows;
-    Encode(real ? GridThread() : chunk.rows - 1, codes);
+    Encode(real ? GridThread() : chunk.rows - 1,
+           reinterpret_cast<std::uint16_t*>(SharedMemory<std::byte>() + codes));
     float* own = margins + (real ? GridThread() : 0) * h.outputs;
     int output = h.group_outputs[0];
     float sum = real ? own[output] : 0;
@@ -124,7 +136,7 @@ struct HeapWalk {
           output = h.group_outputs[first + group];
           sum = own[output];
         }
-        sum = AddGroup(sum, stage + group * h.GroupWords(), codes);
+        sum = AddGroup(sum, group * group_bytes, codes);
       }
     }
     if (real) own[output] = sum;

@@ -24,8 +24,9 @@ SAPWOOD_DEVICE std::uint32_t ShuffleWord(std::uint32_t word, int lane) {
 }
 /// A 64-bit add in shared memory is a compare-and-swap loop here.
 SAPWOOD_DEVICE bool HasWideSharedAtomics() { return false; }
-SAPWOOD_DEVICE std::uint32_t ByteOf(std::uint32_t word, int byte) {
-  return __byte_perm(word, 0, 0x4440 | byte);
+/// 256 times one byte of a word.
+SAPWOOD_DEVICE std::uint32_t ByteTimes256(std::uint32_t word, int byte) {
+  return __byte_perm(word, 0, 0x4404 | byte << 4);
 }
 
 #else
@@ -41,8 +42,8 @@ SAPWOOD_DEVICE std::uint32_t ShuffleWord(std::uint32_t word, int lane) {
   return __builtin_amdgcn_ds_bpermute((lane & (WaveSize() - 1)) * 4, static_cast<int>(word));
 }
 SAPWOOD_DEVICE bool HasWideSharedAtomics() { return true; }
-SAPWOOD_DEVICE std::uint32_t ByteOf(std::uint32_t word, int byte) {
-  return word >> (8 * byte) & 0xff;
+SAPWOOD_DEVICE std::uint32_t ByteTimes256(std::uint32_t word, int byte) {
+  return (word >> (8 * byte) & 0xff) << 8;
 }
 
 #endif
@@ -91,6 +92,8 @@ SAPWOOD_DEVICE int CountOnes(std::uint64_t bits) { return static_cast<int>(__pop
 /// `bits` is not zero.
 SAPWOOD_DEVICE int LowestOne(std::uint32_t bits) { return static_cast<int>(__ffs(bits)) - 1; }
 SAPWOOD_DEVICE std::int64_t RoundToInteger(float x) { return __float2ll_rn(x); }
+/// Good to a few units in the last place.
+SAPWOOD_DEVICE float RoughQuotient(float a, float b) { return __fdividef(a, b); }
 /// Never fused with a following add, so the result is a CPU's.
 SAPWOOD_DEVICE float RoundedProduct(float a, float b) {
 #if defined(__CUDACC__)

@@ -55,10 +55,13 @@ inline void AtomicOr(std::uint32_t* to, std::uint32_t bits) { *to |= bits; }
 inline void AtomicMax(std::uint64_t* to, std::uint64_t value) { *to = value > *to ? value : *to; }
 inline void AddToOwn(float* to, float value) { *to += value; }
 
-inline std::uint32_t ByteOf(std::uint32_t word, int byte) { return word >> (8 * byte) & 0xff; }
+inline std::uint32_t ByteTimes256(std::uint32_t word, int byte) {
+  return (word >> (8 * byte) & 0xff) << 8;
+}
 inline int CountOnes(std::uint64_t bits) { return __builtin_popcountll(bits); }
 inline int LowestOne(std::uint32_t bits) { return __builtin_ctz(bits); }
 inline std::int64_t RoundToInteger(float x) { return std::llrint(x); }
+inline float RoughQuotient(float a, float b) { return a / b; }
 inline float RoundedProduct(float a, float b) { return a * b; }
 
 namespace runtime {
