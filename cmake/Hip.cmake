@@ -42,7 +42,8 @@ function(sapwood_hip_objects out)
     add_custom_command(
       OUTPUT ${object}
       COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_CURRENT_BINARY_DIR}/hip
-      COMMAND ${SAPWOOD_HIP_COMPILER} -x hip -std=c++17 -O3 -fPIC -DSAPWOOD_BACKEND_HIP ${targets}
+      COMMAND ${CMAKE_HIP_COMPILER_LAUNCHER}
+              ${SAPWOOD_HIP_COMPILER} -x hip -std=c++17 -O3 -fPIC -DSAPWOOD_BACKEND_HIP ${targets}
               ${extra} ${options} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
               -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${object}.d
               -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}

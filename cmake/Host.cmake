@@ -36,7 +36,9 @@ endfunction()
 
 if(SAPWOOD_XGBOOST_SOURCE)
   set(source ${SAPWOOD_XGBOOST_SOURCE})
+  set(origin ${source})
 else()
+  set(origin ${sdist_sha256}) # Not its path, so that a cache can be moved.
   set(source ${cache}/xgboost-${SAPWOOD_XGBOOST_VERSION})
   if(NOT EXISTS ${source})
     sapwood_download_xgboost(${source})
@@ -62,7 +64,7 @@ if(SAPWOOD_HOST STREQUAL "auto")
 endif()
 set(options -DCMAKE_BUILD_TYPE=Release -DKEEP_BUILD_ARTIFACTS_IN_BINARY_DIR=ON
             -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
-set(identity ${source} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION})
+set(identity ${origin} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION})
 if(SAPWOOD_HOST_KIND STREQUAL "cuda")
   if(NOT SAPWOOD_BUILDS_CUDA)
     message(FATAL_ERROR "A CUDA host needs nvcc. Install it, or pass -DSAPWOOD_HOST=cpu.")
