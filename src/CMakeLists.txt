@@ -2,8 +2,9 @@
 set(grow_kernels grow/admit.cu grow/advance.cu grow/categories.cu grow/column_sample.cu
     grow/fixed_point.cu grow/histogram.cu grow/leaves.cu grow/roots.cu grow/route.cu
     grow/row_sample.cu grow/score.cu)
-set(kernels ${grow_kernels} bin/repack.cu explain/layout.cu explain/walk.cu predict/heaps.cu
-    predict/walk.cu table/gather.cu)
+include(explain/sources.cmake)
+set(kernels ${grow_kernels} ${explain_kernels} bin/repack.cu predict/heaps.cu predict/walk.cu
+    table/gather.cu)
 
 add_library(sapwood_headers INTERFACE)
 target_include_directories(sapwood_headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
@@ -15,7 +16,7 @@ set_source_files_properties(${grow_kernels} PROPERTIES SAPWOOD_HIP_OPTIONS -ffp-
 add_library(sapwood_host_code OBJECT
   engine.cc forest.cc model.cc
   bin/matrix.cc
-  explain/compile_tree.cc explain/explain.cc explain/program.cc explain/quadrature.cc
+  ${explain_host_code}
   grow/plan.cc grow/report.cc grow/trainer.cc grow/workspace.cc
   predict/heap_forest.cc predict/walk_forest.cc
   runtime/buffer.cc runtime/context.cc runtime/parallel.cc runtime/transfer.cc

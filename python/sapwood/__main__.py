@@ -1,9 +1,13 @@
 """The command line: ``python -m sapwood info`` and ``python -m sapwood run``."""
 
 import argparse
+import builtins
 import runpy
 import sys
+import zipfile
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 
 import sapwood
 from sapwood import _loader
@@ -15,15 +19,39 @@ def _info() -> int:
     return 0 if _loader.is_attached() else 1
 
 
+def _execute(path: Path) -> int:
+    """Run a file as the main module.
+
+    ``runpy`` would take the module away when its last line had run, though threads, exit handlers
+    and pickle may still need it.
+    """
+    module = ModuleType("__main__")
+    loader = SourceFileLoader("__main__", str(path))
+    vars(module).update(__file__=str(path), __loader__=loader, __builtins__=builtins)
+    sys.modules["__main__"] = module
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        below_this_frame = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(below_this_frame), below_this_frame)
+        return 1
+    return 0
+
+
 def _run(script: str, arguments: list[str]) -> int:
-    if not Path(script).exists():
+    path = Path(script).absolute()
+    if not path.exists():
         print(f"sapwood: cannot open `{script}`: no such file", file=sys.stderr)
         return 2
     sys.argv = [script, *arguments]
-    if Path(script).is_file() and not sys.flags.safe_path:
-        sys.path[0] = str(Path(script).resolve().parent)
-    runpy.run_path(script, run_name="__main__")
-    return 0
+    if not sys.flags.safe_path:
+        del sys.path[0]  # The working directory, which `-m` put there.
+    if path.is_dir() or zipfile.is_zipfile(path):
+        runpy.run_path(script, run_name="__main__")
+        return 0
+    if not sys.flags.safe_path:
+        sys.path.insert(0, str(path.resolve().parent))
+    return _execute(path)
 
 
 def main() -> int:

@@ -8,6 +8,9 @@ import os
 
 os.environ.setdefault("SAPWOOD_BACKEND", "emulator")
 os.environ["SAPWOOD_FALLBACK"] = "error"
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+    # OpenMP threads spin while they wait, which starves the other workers.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // int(workers))))
 
 import pytest
 import sapwood  # noqa: F401

@@ -1,12 +1,15 @@
 """Tables, and comparisons with XGBoost's CPU code."""
 
 import contextlib
+import gc
 import json
 import os
 import re
 import subprocess
 import sys
 import textwrap
+import unittest.mock
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,8 @@ import xgboost as xgb
 
 BACKEND = os.environ["SAPWOOD_BACKEND"]
 EMULATED = BACKEND.startswith("emulator")
+# True if XGBoost's own CUDA code computes gradients, makes cuts and takes fallbacks.
+CUDA_HOST = BACKEND == "cuda" and xgb.build_info()["USE_CUDA"]
 
 
 def table(rows=600, columns=6, missing=0.0, seed=0):
@@ -41,19 +46,34 @@ def frame(rows=600, levels=(3, 12, 70), missing=0.0, seed=0):
 
 
 @contextlib.contextmanager
-def ran_on(place, *operations):
-    """Fail unless each operation ran in `place`, and in no other but the CPU."""
+def ran_on(place, *operations, alone=True):
+    """Fail unless each operation ran in `place` and, if `alone`, in no other but the CPU."""
     before = sapwood.stats()
     yield
     for operation, places in sapwood.stats().items():
         grown = {k for k, n in places.items() if n > before[operation].get(k, 0)}
         if operation in operations:
             assert place in grown, f"{operation} ran on {grown or 'nothing'}"
-            assert grown <= {place, "cpu"}, f"{operation} ran on {grown}"
+            assert not alone or grown <= {place, "cpu"}, f"{operation} ran on {grown}"
 
 
-def on_device(*operations):
-    return ran_on(BACKEND, *operations)
+def on_device(*operations, alone=True):
+    return ran_on(BACKEND, *operations, alone=alone)
+
+
+@contextlib.contextmanager
+def setting(**values):
+    """Set variables in the environment, which the plugin reads at each call."""
+    with unittest.mock.patch.dict(os.environ, {key: str(value) for key, value in values.items()}):
+        yield
+
+
+@contextlib.contextmanager
+def stock_xgboost():
+    """Inside this, boosters do what they would do without Sapwood."""
+    with setting(SAPWOOD_BACKEND="off"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A CPU host warns that it has no GPU.
+        yield
 
 
 def train_both(params, matrix, rounds=3, **options):
@@ -131,6 +151,12 @@ def assert_same_inference(booster, matrix, interactions=True, **options):
 
 def bytes_held():
     return int(re.search(rf"backend {BACKEND}: .* (\d+) bytes", sapwood._loader.describe())[1])
+
+
+def collected_bytes_held():
+    """What is held once the boosters and matrices that nothing refers to have gone."""
+    gc.collect()
+    return bytes_held()
 
 
 def run_python(*arguments, code=None, python=sys.executable, cwd=None, **settings):

@@ -1,0 +1,53 @@
+find_package(GTest REQUIRED)
+
+# The tests see the engine through its host interfaces, so they are compiled once for all backends.
+add_library(engine_test_objects OBJECT EXCLUDE_FROM_ALL
+  binned_table.cc reference_grower.cc reference_model.cc reference_shap.cc
+  main.cc grow_test.cc histogram_test.cc predict_test.cc primitives_test.cc repack_test.cc
+  sampling_test.cc shap_test.cc table_test.cc)
+target_link_libraries(engine_test_objects PUBLIC sapwood_headers GTest::gtest)
+# GoogleTest's macros take longer to optimise than to run.
+target_compile_options(engine_test_objects PRIVATE -Og)
+
+# Defines engine_tests_<backend>. Its objects of probe_kernels.cu follow the label.
+function(sapwood_engine_tests backend label)
+  set(name engine_tests_${backend})
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(${name} PRIVATE engine_test_objects sapwood_engine_${backend})
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77)
+  if(backend MATCHES "^(emulator|cuda)$") # The others have an AMD GPU's shared memory anyway.
+    add_test(NAME ${name}_64k COMMAND ${name} --gtest_brief=1 --gtest_filter=-*Large*)
+    set_tests_properties(${name}_64k PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77
+                                                ENVIRONMENT _SAPWOOD_SHARED_BYTES=65536)
+  endif()
+endfunction()
+
+sapwood_as_cxx(emulated_probes probe_kernels.cu)
+add_library(emulated_test_objects OBJECT ${emulated_probes} emulator_test.cc)
+target_link_libraries(emulated_test_objects PRIVATE sapwood_emulated_kernels GTest::gtest)
+sapwood_engine_tests(emulator emulator $<TARGET_OBJECTS:emulated_test_objects>)
+sapwood_engine_tests(emulator64 emulator $<TARGET_OBJECTS:emulated_test_objects>)
+
+if(SAPWOOD_BUILDS_CUDA)
+  sapwood_engine_tests(cuda gpu probe_kernels.cu)
+  target_compile_options(engine_tests_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+endif()
+
+if(SAPWOOD_BUILDS_HIP)
+  sapwood_hip_objects(hip_probes probe_kernels.cu)
+  sapwood_engine_tests(hip gpu ${hip_probes})
+  # The engine's objects come from commands in another folder, which only a target can ask for.
+  add_dependencies(engine_tests_hip sapwood_hip)
+endif()
+
+if(SAPWOOD_PLUGIN)
+  add_executable(threads_test threads_test.cc)
+  target_link_libraries(threads_test PRIVATE sapwood xgboost_host xgboost_headers GTest::gtest_main
+                                             Threads::Threads)
+  add_dependencies(threads_test sapwood_plugin_${SAPWOOD_HOST_KIND} sapwood_emulator)
+  add_test(NAME threads_test COMMAND threads_test)
+  set_tests_properties(threads_test PROPERTIES LABELS threads
+                       ENVIRONMENT "SAPWOOD_BACKEND=emulator;OMP_NUM_THREADS=1")
+endif()

@@ -1,0 +1,410 @@
+// Whole rounds through `Trainer`, node by node against the reference grower.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <set>
+#include <vector>
+
+#include "binned_table.h"
+#include "close.h"
+#include "grow/filter.h"
+#include "grow/plan.h"
+#include "grow/stages.h"
+#include "primitives/category_set.h"
+#include "random.h"
+#include "reference_grower.h"
+#include "sapwood/engine.h"
+#include "sapwood/error.h"
+#include "setting.h"
+
+namespace sapwood::test {
+namespace {
+
+constexpr double kTolerance = 1e-5;
+constexpr float kLearningRate = 0.3F;
+
+using Nodes = std::vector<ReferenceNode>;
+
+/// Gradients depend on the features, and lie on a grid, so that their sums and ties are exact.
+std::vector<Gradient> DrawGradients(BinnedTable const& table, int columns, Random* random) {
+  std::vector<float> slopes(table.Features() * static_cast<std::size_t>(columns));
+  for (float& slope : slopes) slope = random->Between(-1, 1);
+  std::vector<Gradient> gradients;
+  for (auto const& row : table.bin) {
+    for (int column = 0; column < columns; ++column) {
+      double grad = random->Between(-1, 1);
+      for (int f = 0; f < table.Features(); ++f) {
+        if (row[f] == kMissingBin) continue;
+        grad += slopes[f * columns + column] * std::cos(4.0 * row[f] / table.Bins(f));
+      }
+      gradients.push_back(
+          {static_cast<float>(std::round(grad * 4096) / 4096), random->Between(0.5F, 1.5F)});
+    }
+  }
+  return gradients;
+}
+
+Nodes Copy(GrownTree const& tree) {
+  Nodes nodes;
+  for (GrownNode const& node : tree.nodes) {
+    nodes.push_back({node.left, static_cast<int>(node.feature), node.threshold, node.default_left,
+                     {}, node.gain, node.cover, {node.leaf_weights.begin(), node.leaf_weights.end()},
+                     {node.values.begin(), node.values.end()}, {}});
+    for (int c = 0; c < static_cast<int>(32 * node.categories.size()); ++c) {
+      if (HasCategory(node.categories.data(), c)) nodes.back().right_categories.push_back(c);
+    }
+  }
+  return nodes;
+}
+
+void ExpectSameTree(Nodes const& found, Nodes const& expected) {
+  for (std::size_t i = 0; i < std::min(found.size(), expected.size()); ++i) {
+    SCOPED_TRACE(testing::Message() << "node " << i);
+    ReferenceNode const& a = found[i];
+    ReferenceNode const& b = expected[i];
+    ASSERT_EQ(a.left, b.left);
+    ASSERT_NEAR(a.cover, b.cover, kTolerance * b.cover);
+    ASSERT_TRUE(Close(a.weights, b.weights, kTolerance));
+    if (b.left < 0) {
+      ASSERT_TRUE(Close(a.values, b.values, kTolerance));
+      continue;
+    }
+    ASSERT_EQ(a.feature, b.feature);
+    ASSERT_EQ(a.threshold, b.threshold);
+    ASSERT_EQ(a.default_left, b.default_left);
+    ASSERT_EQ(a.right_categories, b.right_categories);
+    // A gain is a difference of floats that are about as large as the node's own score.
+    double score = b.gain;
+    for (double const weight : b.weights) score += b.cover * weight * weight;
+    ASSERT_NEAR(a.gain, b.gain, kTolerance * score);
+  }
+  ASSERT_EQ(found.size(), expected.size());
+}
+
+class Grow : public testing::Test {
+ protected:
+  Grow() { params_.max_depth = 4; }
+
+  void UseColumns(int columns) { params_.gradient_columns = params_.outputs = columns; }
+
+  /// Grows `rounds` rounds on fresh gradients, and checks every tree and the margins.
+  void Check(TableShape const& shape = {500, {12, 40, 3, 70, 7}, 0.1}, int rounds = 1) {
+    BinnedTable const table{shape};
+    auto const matrix = table.Repack();
+    plan_ = std::make_unique<GrowPlan>(*matrix, params_);
+    auto const trainer = SapwoodEngine()->MakeTrainer(matrix, params_);
+    expected_margins_.assign(table.rows * static_cast<std::size_t>(params_.outputs), 0.5);
+    std::vector<float> margins(expected_margins_.size(), 0.5F);
+    Buffer<float> const device_margins{margins};
+    Buffer<Gradient> const device_gradients(table.rows * std::size_t{1} * params_.gradient_columns);
+    Random random{11};
+    for (int i = 0; i < rounds; ++i) {
+      gradients_ = DrawGradients(table, params_.gradient_columns, &random);
+      leaf_gradients_ = DrawGradients(table, params_.outputs, &random);
+      runtime::Copy(device_gradients.data(), gradients_.data(), device_gradients.bytes());
+      bool const on_host = memory_ == Memory::kHost;
+      trees_.assign(plan_->total_trees, {});
+      std::uint64_t const seed = 100 + i;
+      trainer->Grow({on_host ? gradients_.data() : device_gradients.data(), leaf_gradients_.data(),
+                     memory_, kLearningRate, seed,
+                     {on_host ? margins.data() : device_margins.data(), memory_}, 1,
+                     [&](int index, GrownTree const& tree) { trees_[index] = Copy(tree); }});
+      for (int index = 0; index < plan_->total_trees; ++index) {
+        SCOPED_TRACE(testing::Message() << "round " << i << ", tree " << index);
+        ASSERT_NO_FATAL_FAILURE(CheckTree(table, seed, index));
+      }
+      ASSERT_TRUE(Close(on_host ? margins : device_margins.ToHost(), expected_margins_, kTolerance));
+    }
+  }
+
+  [[nodiscard]] std::set<int> FeaturesUsed(int tree = 0) const {
+    std::set<int> features;
+    for (ReferenceNode const& node : trees_[tree]) {
+      if (node.left >= 0) features.insert(node.feature);
+    }
+    return features;
+  }
+
+  GrowParams params_;
+  Memory memory_{Memory::kHost};
+  std::size_t least_nodes_{7};  ///< Keeps a case from passing because little grew.
+  std::unique_ptr<GrowPlan> plan_;
+  std::vector<Nodes> trees_;
+
+ private:
+  /// For each row: 0 if the tree does not learn from it, else the chance that it had to.
+  [[nodiscard]] std::vector<float> Sample(int rows, std::uint64_t seed, int index) const {
+    GrowView g{};
+    TreeState state{Draw(seed, index), index / params_.parallel_trees, 0};
+    g.tree_states = &state;
+    g.bins.rows = rows;
+    g.targets = plan_->targets;
+    g.gradients.columns = params_.gradient_columns;
+    g.sample = {params_.subsample, nullptr, params_.gradient_columns / g.targets};
+    std::vector<float> chances(rows * static_cast<std::size_t>(g.sample.columns), 1);
+    if (params_.gradient_based) {
+      Buffer<Gradient> const values{gradients_};
+      Buffer<std::uint32_t> const counts(std::size_t{kMagnitudeCounts} * g.sample.columns);
+      Buffer<float> const thresholds(g.sample.columns);
+      Buffer<float> const out(chances.size());
+      counts.Zero();
+      ChooseProbabilities(g, {values.data(), counts.data(), thresholds.data(), out.data()});
+      chances = out.ToHost();
+      g.sample.probabilities = chances.data();
+    }
+    std::vector<float> sample(rows);
+    int kept = 0;
+    for (int row = 0; row < rows; ++row) {
+      if (!RowChooser{g, 0}.Keeps(row)) continue;
+      sample[row] = chances[row * g.sample.columns + state.column];
+      ++kept;
+    }
+    EXPECT_NEAR(kept, 1.0 * rows * params_.subsample, 2 * std::sqrt(rows));  // Four deviations.
+    return sample;
+  }
+
+  static GradientRows Slice(std::vector<Gradient> const& all, std::vector<float> const& sample,
+                            int first, int count) {
+    GradientRows rows(sample.size(), std::vector<Gradient>(count));
+    for (std::size_t row = 0; row < sample.size(); ++row) {
+      for (int t = 0; t < count && sample[row] > 0; ++t) {
+        Gradient const value = all[row * (all.size() / sample.size()) + first + t];
+        rows[row][t] = {value.grad / sample[row], value.hess / sample[row]};
+      }
+    }
+    return rows;
+  }
+
+  void CheckTree(BinnedTable const& table, std::uint64_t seed, int index) {
+    Nodes const& found = trees_[index];
+    int const column = index / params_.parallel_trees;
+    auto const sample = Sample(table.rows, seed, index);
+    ReferenceTask task{table, params_, Slice(gradients_, sample, column, plan_->targets),
+                       {},    kLearningRate, {}};
+    if (params_.separate_leaf_gradients) {
+      task.leaf_gradients = Slice(leaf_gradients_, sample, 0, params_.outputs);
+    }
+    // Whatever a tree or node sampled, its splits must be the best on the features that it used.
+    if (params_.colsample_bylevel < 1 || params_.colsample_bynode < 1) {
+      task.sampled = [&](std::size_t id, int f) {
+        return id < found.size() && found[id].left >= 0 && found[id].feature == f;
+      };
+    } else if (params_.colsample_bytree < 1) {
+      task.sampled = [used = FeaturesUsed(index)](int, int f) { return used.count(f) != 0; };
+    }
+    Nodes const expected = GrowReference(task);
+    ASSERT_GE(expected.size(), least_nodes_);
+    ExpectSameTree(found, expected);
+    for (ReferenceNode const& node : expected) {
+      for (std::size_t k = 0; k < node.values.size(); ++k) {
+        for (int const row : node.rows) {
+          expected_margins_[row * params_.outputs + column + k] += node.values[k];
+        }
+      }
+    }
+  }
+
+  std::vector<Gradient> gradients_;
+  std::vector<Gradient> leaf_gradients_;
+  std::vector<double> expected_margins_;
+};
+
+TEST_F(Grow, CompleteRows) { Check(CompleteShape(1500)); }
+TEST_F(Grow, MissingValuesAsACode) { Check(CodedShape(400)); }
+TEST_F(Grow, MissingValuesAsAMask) { Check(MaskedShape(400)); }
+TEST_F(Grow, FeaturesOfSeveralSlots) { Check(MultiSlotShape(400)); }
+TEST_F(Grow, SparseRows) { Check(SparseShape(600)); }
+
+TEST_F(Grow, LargeEnoughForSeveralTilesOfRows) { Check({20000, {12, 9, 3}, 0.1}); }
+
+TEST_F(Grow, Stump) {
+  params_.max_depth = 1;
+  least_nodes_ = 3;
+  Check();
+}
+
+TEST_F(Grow, NothingWorthSplitting) {
+  params_.min_split_loss = 1e9;
+  least_nodes_ = 1;
+  Check();
+}
+
+TEST_F(Grow, Regularisation) {
+  params_.reg_lambda = 3;
+  params_.reg_alpha = 2;
+  params_.max_delta_step = 0.75;
+  params_.min_child_weight = 15;
+  params_.min_split_loss = 1.5;
+  Check();
+}
+
+TEST_F(Grow, RoundsReplayedFromAGraph) {
+  params_.max_depth = 3;
+  for (Memory const memory : {Memory::kHost, Memory::kDevice}) {
+    memory_ = memory;
+    Check({300, {12, 5, 20}, 0.1}, 4);
+    EXPECT_TRUE(plan_->bounded);
+  }
+}
+
+TEST_F(Grow, ClassesAndForestMembersTogether) {
+  UseColumns(3);
+  params_.parallel_trees = 2;
+  params_.max_depth = 3;
+  params_.subsample = 0.7F;
+  Check();
+  EXPECT_EQ(plan_->trees_in_flight, 6);
+}
+
+TEST_F(Grow, CategoriesOneAtATime) {
+  params_.max_cat_to_onehot = 50;
+  Check({500, {3, 40, 6}, 0.1, {0, 1, 2}});
+}
+
+TEST_F(Grow, CategoriesSortedByWeight) {
+  Check({500, {3, 40, 12, 300}, 0.1, {0, 1, 3}});
+  params_.max_cat_threshold = 5;
+  Check({500, {9, 40}, 0, {0, 1}});
+}
+
+TEST_F(Grow, LargeCategoriesSortedInDeviceMemory) {
+  params_.max_depth = 2;
+  Check({600, {2100, 5}, 0.1, {0}});
+}
+
+TEST_F(Grow, VectorLeaves) {
+  UseColumns(3);
+  params_.vector_leaves = true;
+  Check();
+  params_.reg_alpha = 1;
+  params_.max_delta_step = 0.75;
+  params_.min_split_loss = 0.01F;
+  Check({500, {3, 20, 12}, 0.1, {0, 1}});
+}
+
+TEST_F(Grow, LeavesFromTheirOwnGradients) {
+  params_.gradient_columns = 2;
+  params_.outputs = 5;
+  params_.vector_leaves = params_.separate_leaf_gradients = true;
+  Check();
+  params_.subsample = 0.6F;
+  params_.max_leaves = 6;
+  Check(SparseShape(400));
+}
+
+TEST_F(Grow, BestLeafFirst) {
+  params_.best_first = true;
+  params_.max_leaves = 14;
+  least_nodes_ = 27;
+  for (int const depth : {0, 5}) {
+    params_.max_depth = depth;
+    Check();
+  }
+}
+
+TEST_F(Grow, LevelByLevelUpToALeafLimit) {
+  UseColumns(2);
+  params_.max_leaves = 11;
+  least_nodes_ = 21;
+  Check();
+}
+
+TEST_F(Grow, LargeWithoutADepthLimit) {
+  params_.max_depth = 0;
+  params_.min_child_weight = 4;
+  params_.min_split_loss = 0.01F;
+  least_nodes_ = 100;
+  Check();
+  EXPECT_FALSE(plan_->bounded);
+  params_.best_first = true;
+  params_.max_leaves = 1100;  // Too many to rank in shared memory.
+  Check({1200, {12, 9, 3}, 0.1});
+}
+
+TEST_F(Grow, MonotoneConstraints) {
+  params_.monotone = {1, -1, 0, 1, -1};
+  params_.min_split_loss = 0.01F;  // Under a bound, a gain of nothing is only rounding.
+  Check();
+  UseColumns(2);
+  params_.vector_leaves = true;
+  Check();
+}
+
+TEST_F(Grow, InteractionConstraints) {
+  params_.constrain_interactions = true;
+  params_.interaction_sets = {{0, 1}, {1, 3}, {2, 3, 4}};
+  Check();
+  params_.interaction_sets.insert(params_.interaction_sets.begin(), 40, {0});
+  Check();
+}
+
+TEST_F(Grow, UniformRowSamples) {
+  params_.subsample = 0.5;
+  params_.max_depth = 3;
+  Check({4500, {12, 9, 3}, 0.1}, 3);
+}
+
+TEST_F(Grow, GradientBasedRowSamples) {
+  UseColumns(2);
+  params_.subsample = 0.5;
+  params_.gradient_based = true;
+  params_.max_depth = 3;
+  Check();
+  params_.vector_leaves = true;
+  Check();
+}
+
+TEST_F(Grow, ColumnsSampledByTree) {
+  params_.colsample_bytree = 0.05F;
+  params_.parallel_trees = 2;
+  ASSERT_NO_FATAL_FAILURE(Check(CodedShape(400)));
+  EXPECT_LE(FeaturesUsed(0).size(), 3U);
+  EXPECT_NE(FeaturesUsed(0), FeaturesUsed(1));
+}
+
+TEST_F(Grow, ColumnsSampledByLevelAndNode) {
+  params_.colsample_bytree = params_.colsample_bylevel = params_.colsample_bynode = 0.5;
+  params_.feature_weights.assign(20, 0);
+  std::set<int> const weighty{1, 4, 5, 8, 9, 11, 12, 16, 17, 19};
+  for (int const f : weighty) params_.feature_weights[f] = 1;
+  ASSERT_NO_FATAL_FAILURE(Check({400, std::vector<int>(20, 8), 0.1}));
+  for (int const f : FeaturesUsed()) EXPECT_EQ(weighty.count(f), 1U) << "feature " << f;
+}
+
+TEST_F(Grow, SmallNodesScoredFromTheirRows) {
+  Setting const from_the_start{"_SAPWOOD_SMALL_JOBS_FROM_BYTES", 0};
+  Check(MaskedShape(300));
+  params_.max_depth = 5;
+  Check({1500, {12, 40, 3, 70}, 0.1});
+  EXPECT_GT(plan_->SmallRows(0), 0U);
+  params_.best_first = true;
+  params_.max_leaves = 12;
+  Check();
+}
+
+TEST_F(Grow, HistogramsWithNoRoomToStay) {
+  params_.max_depth = 5;
+  for (int const bytes : {1, 12000}) {
+    Setting const tight{"_SAPWOOD_HISTOGRAM_BYTES", bytes};
+    Check({500, {12, 40, 3, 70, 7}, 0.1, {0}});
+    EXPECT_GT(plan_->scratch_slots, 0U);
+  }
+}
+
+TEST_F(Grow, RefusesGradientsThatAreNotFinite) {
+  BinnedTable const table{CompleteShape(100)};
+  for (Gradient const bad : {Gradient{NaN(), 1}, Gradient{1, Infinity()}}) {
+    std::vector<Gradient> gradients(table.rows, {1, 1});
+    gradients[57] = bad;
+    std::vector<float> margins(table.rows, 2);
+    Round round;
+    round.gradients = gradients.data();
+    round.margins.data = margins.data();
+    round.receive = [](int, GrownTree const&) { ADD_FAILURE() << "a tree grew"; };
+    EXPECT_THROW(SapwoodEngine()->MakeTrainer(table.Repack(), params_)->Grow(round), Unsupported);
+    EXPECT_TRUE(Close(margins, std::vector<float>(table.rows, 2), 0));
+  }
+}
+
+}  // namespace
+}  // namespace sapwood::test

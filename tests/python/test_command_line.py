@@ -1,0 +1,126 @@
+"""`python -m sapwood`. Wherever it can be, `run` is compared with Python itself."""
+
+import textwrap
+import zipapp
+
+import pytest
+import sapwood
+
+from helpers import BACKEND, output_of, run_python
+from installation import HOST, needs_startup_hook
+
+SURROUNDINGS = """
+    import sys, __main__
+    print(sys.argv, sys.path, __name__, __file__, __package__, __spec__, __doc__)
+    print(vars(__main__) is globals(), type(__builtins__), type(__loader__))
+"""
+SCRIPTS = {
+    "surroundings": SURROUNDINGS,
+    "sibling": "import sibling; print(sibling.ANSWER)",
+    "exit code": "raise SystemExit(7)",
+    "exit message": "raise SystemExit('no')",
+    "traceback": "def divide(): return 1 / 0\ndivide()",
+    "syntax error": "def (",
+    "exit handler": """
+        import atexit, pickle
+        class Mine: pass
+        atexit.register(lambda: print(pickle.dumps(Mine())))
+    """,
+}
+
+
+def write(folder, code, name="script.py"):
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_text(textwrap.dedent(code))
+    return folder / name
+
+
+def assert_runs_as_python_does(*command, cwd, flags=()):
+    expected = run_python(*flags, *command, cwd=cwd)
+    found = run_python(*flags, "-m", "sapwood", "run", *command, cwd=cwd)
+    assert expected.stdout or expected.returncode
+    assert (found.stdout, found.stderr) == (expected.stdout, expected.stderr)
+    assert found.returncode == expected.returncode
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_run_behaves_as_python(tmp_path, name):
+    write(tmp_path / "folder", "ANSWER = 42", "sibling.py")
+    write(tmp_path / "folder", SCRIPTS[name])
+    assert_runs_as_python_does("folder/script.py", "--help", "--", "-x", "a b", cwd=tmp_path)
+
+
+def test_run_keeps_a_safe_path(tmp_path):
+    assert_runs_as_python_does(write(tmp_path, SURROUNDINGS), cwd=tmp_path, flags=["-P"])
+
+
+def test_run_follows_a_link_to_the_script(tmp_path):
+    (tmp_path / "link.py").symlink_to(write(tmp_path / "folder", SURROUNDINGS))
+    assert_runs_as_python_does("link.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["app", "app.pyz"])
+def test_run_takes_a_folder_or_an_archive(tmp_path, name):
+    write(tmp_path / "app", "import sys; print(__name__, sys.argv, sys.path)", "__main__.py")
+    zipapp.create_archive(tmp_path / "app")
+    assert_runs_as_python_does(tmp_path / name, "argument", cwd=tmp_path)
+
+
+TRAINER = """
+    import multiprocessing, sys
+    import numpy as np, xgboost
+
+    def train():
+        xgboost.train({"device": "cuda"}, xgboost.DMatrix(np.eye(4), np.arange(4)), 2)
+        return sys.modules["sapwood"].stats()["train"]
+
+    if __name__ == "__main__" and sys.argv[1] == "here":
+        print(train())
+    elif __name__ == "__main__":
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(pool.apply_async(train).get(120))
+"""
+
+
+@pytest.mark.parametrize("where", ["here", pytest.param("spawned", marks=needs_startup_hook)])
+def test_run_loads_the_plugin(tmp_path, where):
+    script = write(tmp_path, TRAINER)
+    output = output_of("-m", "sapwood", "run", script, where, SAPWOOD_ENABLE=None)
+    assert output == f"{ {BACKEND: 2} }\n"
+
+
+def test_run_names_a_missing_script():
+    result = run_python("-m", "sapwood", "run", "absent.py")
+    assert result.returncode == 2
+    assert "`absent.py`: no such file" in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["run"], ["unknown"]])
+def test_bad_arguments_show_the_usage(arguments):
+    result = run_python("-m", "sapwood", *arguments)
+    assert result.returncode == 2
+    assert result.stderr.startswith("usage: python -m sapwood")
+
+
+def test_info_lists_the_host_and_every_backend():
+    version, host, *rest = output_of("-m", "sapwood", "info").splitlines()
+    assert version == f"sapwood {sapwood.__version__}"
+    assert f"{HOST.name} (XGBoost 3.4.1, " in host
+    backends = dict(line.split(": ", 1) for line in rest if line.startswith("backend "))
+    assert list(backends) == [f"backend {n}" for n in ("cuda", "hip", "emulator", "emulator64")]
+    assert backends[f"backend {BACKEND}"][0].isdigit()
+
+
+def test_info_gives_a_fix_for_an_unusable_backend():
+    output = output_of("-m", "sapwood", "info", CUDA_VISIBLE_DEVICES="")
+    line = next(line for line in output.splitlines() if line.startswith("backend cuda: "))
+    assert "unusable" in line
+    assert "install the CUDA toolkit" in line or "check with nvidia-smi" in line
+
+
+def test_info_says_why_sapwood_is_off(tmp_path):
+    write(tmp_path / "xgboost", "", "__init__.py")
+    write(tmp_path / "xgboost", "2.1.4", "VERSION")
+    result = run_python("-m", "sapwood", "info", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "xgboost 2.1.4 is installed. Run `pip install xgboost==3.4.1`" in result.stdout
