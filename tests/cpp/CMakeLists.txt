@@ -49,5 +49,5 @@ if(SAPWOOD_PLUGIN)
   add_dependencies(threads_test sapwood_plugin_${SAPWOOD_HOST_KIND} sapwood_emulator)
   add_test(NAME threads_test COMMAND threads_test)
   set_tests_properties(threads_test PROPERTIES LABELS threads
-                       ENVIRONMENT "SAPWOOD_BACKEND=emulator;OMP_NUM_THREADS=1")
+                       ENVIRONMENT "SAPWOOD_BACKEND=emulator;SAPWOOD_FALLBACK=error;OMP_NUM_THREADS=1;_SAPWOOD_HEAPS=1")
 endif()

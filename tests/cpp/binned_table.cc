@@ -102,14 +102,13 @@ BinnedTable::BinnedTable(TableShape const& shape) : rows{shape.rows}, bin(shape.
 }
 
 std::shared_ptr<PackedMatrix const> BinnedTable::Repack(PageForm form, int pages) const {
-  BinSource source{cuts, rows, 0, [&](UsePage const& use) {
-                     for (int page = 0; page < pages; ++page) {
-                       UseAs(form,
-                             {bin.begin() + rows * page / pages,
-                              bin.begin() + rows * (page + 1) / pages},
-                             cuts, use);
-                     }
-                   }};
+  BinSource source{
+      cuts, rows, 0, [&](UsePage const& use) {
+        for (int page = 0; page < pages; ++page) {
+          UseAs(form, {bin.begin() + rows * page / pages, bin.begin() + rows * (page + 1) / pages},
+                cuts, use);
+        }
+      }};
   for (auto const& row : bin) {
     source.entries += Features() - std::count(row.begin(), row.end(), kMissingBin);
   }

@@ -47,9 +47,16 @@ std::vector<Gradient> DrawGradients(BinnedTable const& table, int columns, Rando
 Nodes Copy(GrownTree const& tree) {
   Nodes nodes;
   for (GrownNode const& node : tree.nodes) {
-    nodes.push_back({node.left, static_cast<int>(node.feature), node.threshold, node.default_left,
-                     {}, node.gain, node.cover, {node.leaf_weights.begin(), node.leaf_weights.end()},
-                     {node.values.begin(), node.values.end()}, {}});
+    nodes.push_back({node.left,
+                     static_cast<int>(node.feature),
+                     node.threshold,
+                     node.default_left,
+                     {},
+                     node.gain,
+                     node.cover,
+                     {node.leaf_weights.begin(), node.leaf_weights.end()},
+                     {node.values.begin(), node.values.end()},
+                     {}});
     for (int c = 0; c < static_cast<int>(32 * node.categories.size()); ++c) {
       if (HasCategory(node.categories.data(), c)) nodes.back().right_categories.push_back(c);
     }
@@ -105,15 +112,20 @@ class Grow : public testing::Test {
       bool const on_host = memory_ == Memory::kHost;
       trees_.assign(plan_->total_trees, {});
       std::uint64_t const seed = 100 + i;
-      trainer->Grow({on_host ? gradients_.data() : device_gradients.data(), leaf_gradients_.data(),
-                     memory_, kLearningRate, seed,
-                     {on_host ? margins.data() : device_margins.data(), memory_}, 1,
+      trainer->Grow({on_host ? gradients_.data() : device_gradients.data(),
+                     leaf_gradients_.data(),
+                     memory_,
+                     kLearningRate,
+                     seed,
+                     {on_host ? margins.data() : device_margins.data(), memory_},
+                     1,
                      [&](int index, GrownTree const& tree) { trees_[index] = Copy(tree); }});
       for (int index = 0; index < plan_->total_trees; ++index) {
         SCOPED_TRACE(testing::Message() << "round " << i << ", tree " << index);
         ASSERT_NO_FATAL_FAILURE(CheckTree(table, seed, index));
       }
-      ASSERT_TRUE(Close(on_host ? margins : device_margins.ToHost(), expected_margins_, kTolerance));
+      ASSERT_TRUE(
+          Close(on_host ? margins : device_margins.ToHost(), expected_margins_, kTolerance));
     }
   }
 
@@ -179,7 +191,7 @@ class Grow : public testing::Test {
     Nodes const& found = trees_[index];
     int const column = index / params_.parallel_trees;
     auto const sample = Sample(table.rows, seed, index);
-    ReferenceTask task{table, params_, Slice(gradients_, sample, column, plan_->targets),
+    ReferenceTask task{table, params_,       Slice(gradients_, sample, column, plan_->targets),
                        {},    kLearningRate, {}};
     if (params_.separate_leaf_gradients) {
       task.leaf_gradients = Slice(leaf_gradients_, sample, 0, params_.outputs);

@@ -96,9 +96,8 @@ Gradient WithOutliers(Random* random) {
 TEST(Histogram, TypicalGradients) { CheckEveryLayout(Typical); }
 
 TEST(Histogram, WordsThatCarry) {
-  CheckEveryLayout([](Random* r) {
-    return Gradient{std::abs(Signed(r, 31)), std::abs(Signed(r, 32))};
-  });
+  CheckEveryLayout(
+      [](Random* r) { return Gradient{std::abs(Signed(r, 31)), std::abs(Signed(r, 32))}; });
 }
 
 TEST(Histogram, WordsThatBorrow) {

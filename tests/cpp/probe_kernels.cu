@@ -75,7 +75,8 @@ std::vector<Affine> ScanOnDevice(std::vector<Affine> const& values, bool in_plac
   Buffer<Affine> const in{values};
   Buffer<Affine> const other{std::vector<Affine>(values.size())};
   Buffer<Affine> const& out = in_place ? in : other;
-  ExclusiveScan(in.data(), out.data(), static_cast<std::int64_t>(values.size()), kUnchanged, Then{});
+  ExclusiveScan(in.data(), out.data(), static_cast<std::int64_t>(values.size()), kUnchanged,
+                Then{});
   return out.ToHost();
 }
 

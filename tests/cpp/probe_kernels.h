@@ -31,7 +31,8 @@ std::vector<Affine> ScanInOneBlock(std::vector<Affine> const& values, int thread
 std::vector<Affine> ScanOnDevice(std::vector<Affine> const& values, bool in_place);
 
 /// These skip the first `skip` values, which moves the rest off their alignment.
-std::vector<float> SumSegments(std::vector<float> const& values, int skip, int segments, int length);
+std::vector<float> SumSegments(std::vector<float> const& values, int skip, int segments,
+                               int length);
 std::vector<double> MaxSegments(std::vector<double> const& values, int skip, int segments,
                                 int length);
 

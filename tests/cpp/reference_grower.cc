@@ -1,6 +1,7 @@
 #include "reference_grower.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -33,7 +34,7 @@ struct Split {
   std::vector<bool> right;  ///< By bin.
   bool default_left{false};
   double gain{0};
-  std::vector<double> weights[2]{};
+  std::array<std::vector<double>, 2> weights{};
 };
 
 struct Leaf {
@@ -68,8 +69,9 @@ class Grower {
     }
     for (ReferenceNode& node : nodes_) {
       if (node.left >= 0) continue;
-      node.values = task_.leaf_gradients.empty() ? node.weights
-                                                 : Weights(SumRows(task_.leaf_gradients, node.rows));
+      node.values = task_.leaf_gradients.empty()
+                        ? node.weights
+                        : Weights(SumRows(task_.leaf_gradients, node.rows));
       for (double& value : node.values) value *= task_.learning_rate;
     }
     return nodes_;
@@ -175,7 +177,8 @@ class Grower {
         scores[c] += Weight(sums[c][t]) * (p_.vector_leaves ? own[t] : 1);
       }
     }
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return scores[a] < scores[b]; });
+    std::stable_sort(order.begin(), order.end(),
+                     [&](int a, int b) { return scores[a] < scores[b]; });
     int const most = std::min(p_.max_cat_threshold, bins);
     for (int count = 1; count < most; ++count) send_right(0, count, true);
     for (int count = 1; count < most; ++count) send_right(0, bins - count, false);
@@ -228,7 +231,8 @@ class Grower {
       rows[(bin == kMissingBin ? !split.default_left : split.right[bin]) ? 1 : 0].push_back(row);
     }
     for (int side = 0; side < 2; ++side) {
-      Leaf child{static_cast<int>(nodes_.size()), leaf.depth + 1, leaf.path, leaf.lower, leaf.upper};
+      Leaf child{static_cast<int>(nodes_.size()), leaf.depth + 1, leaf.path, leaf.lower,
+                 leaf.upper};
       child.path.insert(f);
       for (int t = 0; t < targets_ && Direction(f) != 0; ++t) {
         bool const is_lower_side = (Direction(f) > 0) == (side == 0);
