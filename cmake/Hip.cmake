@@ -3,6 +3,9 @@
 # HIP sources go through the compiler directly. CMake's own HIP language needs a whole ROCm
 # installation, and the build check on machines without one has only a compiler and headers.
 set(SAPWOOD_HIP_FLAGS "" CACHE STRING "Further flags for the HIP compiler")
+set(SAPWOOD_HIP_ON_NVIDIA "" CACHE PATH
+    "HIP's headers. Builds the HIP backend for NVIDIA GPUs, to test it without an AMD one.")
+
 set(SAPWOOD_BUILDS_HIP OFF)
 if(SAPWOOD_HIP)
   find_program(SAPWOOD_HIP_COMPILER NAMES amdclang++ hipcc HINTS ENV ROCM_PATH PATHS /opt/rocm
@@ -44,6 +47,7 @@ function(sapwood_hip_objects out)
       COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_CURRENT_BINARY_DIR}/hip
       COMMAND ${CMAKE_HIP_COMPILER_LAUNCHER}
               ${SAPWOOD_HIP_COMPILER} -x hip -std=c++17 -O3 -fPIC -DSAPWOOD_BACKEND_HIP ${targets}
+              -Wno-pass-failed # Loops over the wave size unroll late, after the warning.
               ${extra} ${options} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
               -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${object}.d
               -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}

@@ -1,5 +1,5 @@
 # XGBoost, unmodified: its source, and a build of it that exports its C++ symbols. Both are kept in
-# a cache outside the build folder, because the build takes 5 minutes on two cores, or 35 with CUDA.
+# a cache outside the build folder, because the build takes 7 minutes on two cores, or 40 with CUDA.
 #
 # Defines the targets xgboost_headers and xgboost_host, SAPWOOD_HOST_KIND and SAPWOOD_HOST_LIBRARY.
 set(SAPWOOD_XGBOOST_VERSION 3.4.1)

@@ -1,28 +1,15 @@
 #include "bin_pages.h"
 
-#include "common/categorical.h"
 #include "cuda_host/bridge.h"
+#include "cuts.h"
 #include "data/ellpack_page.h"
 #include "data/gradient_index.h"
-#include "sapwood/error.h"
 
 namespace sapwood::plugin {
 namespace {
 
 using xgboost::EllpackPage;
 using xgboost::GHistIndexMatrix;
-
-Cuts CopyCuts(xgboost::common::HistogramCuts const& cuts, xgboost::MetaInfo const& info) {
-  Cuts copy{cuts.Ptrs(), cuts.Values(), std::vector<std::uint8_t>(info.num_col_)};
-  if (copy.offsets.size() != info.num_col_ + 1 || info.num_col_ == 0) {
-    throw Unsupported{"the matrix has no cuts for its columns"};
-  }
-  auto const types = info.feature_types.ConstHostSpan();
-  for (xgboost::bst_feature_t f = 0; f < info.num_col_; ++f) {
-    copy.categorical[f] = xgboost::common::IsCat(types, f) ? 1 : 0;
-  }
-  return copy;
-}
 
 BinPage Describe(GHistIndexMatrix const& page) {
   auto const rows = static_cast<std::int64_t>(page.Size());
@@ -35,7 +22,7 @@ BinPage Describe(GHistIndexMatrix const& page) {
 
 BinPages::BinPages(xgboost::Context const* ctx, Device const& device, xgboost::DMatrix* matrix,
                    int max_bin, double sparse_threshold)
-    : ctx_{ctx},
+    : ctx_{*ctx},
       matrix_{matrix},
       batch_{max_bin == 0 ? xgboost::BatchParam{} : xgboost::BatchParam{max_bin, sparse_threshold}},
       ellpack_{device.shares_cuda &&
@@ -46,8 +33,8 @@ BinPages::BinPages(xgboost::Context const* ctx, Device const& device, xgboost::D
 std::weak_ptr<void const> BinPages::Identity() const {
   // The pages of an external-memory matrix come and go, but are made again only for a new max_bin.
   if (!matrix_->SingleColBlock()) return {};
-  if (ellpack_) return matrix_->GetBatches<EllpackPage>(ctx_, batch_).begin().Page();
-  return matrix_->GetBatches<GHistIndexMatrix>(ctx_, batch_).begin().Page();
+  if (ellpack_) return matrix_->GetBatches<EllpackPage>(&ctx_, batch_).begin().Page();
+  return matrix_->GetBatches<GHistIndexMatrix>(&ctx_, batch_).begin().Page();
 }
 
 BinSource BinPages::Source() const {
@@ -57,20 +44,20 @@ BinSource BinPages::Source() const {
   source.entries = static_cast<std::int64_t>(info.num_nonzero_);
   // Whole loops, because an external-memory matrix must be read to its end.
   if (ellpack_) {
-    for (auto const& page : matrix_->GetBatches<EllpackPage>(ctx_, batch_)) {
+    for (auto const& page : matrix_->GetBatches<EllpackPage>(&ctx_, batch_)) {
       if (source.cuts.offsets.empty()) source.cuts = CopyCuts(page.Cuts(), info);
     }
   } else {
-    for (auto const& page : matrix_->GetBatches<GHistIndexMatrix>(ctx_, batch_)) {
+    for (auto const& page : matrix_->GetBatches<GHistIndexMatrix>(&ctx_, batch_)) {
       if (source.cuts.offsets.empty()) source.cuts = CopyCuts(page.cut, info);
     }
   }
-  source.for_each_page = [this](std::function<void(BinPage const&)> const& use) {
+  source.for_each_page = [*this](std::function<void(BinPage const&)> const& use) {
     if (ellpack_) {
-      for (auto const& page : matrix_->GetBatches<EllpackPage>(ctx_, batch_))
+      for (auto const& page : matrix_->GetBatches<EllpackPage>(&ctx_, batch_))
         use(DescribeEllpack(page));
     } else {
-      for (auto const& page : matrix_->GetBatches<GHistIndexMatrix>(ctx_, batch_))
+      for (auto const& page : matrix_->GetBatches<GHistIndexMatrix>(&ctx_, batch_))
         use(Describe(page));
     }
   };

@@ -18,10 +18,11 @@ class BinPages {
 
   /// Expires, or changes, when the matrix makes its pages anew.
   [[nodiscard]] std::weak_ptr<void const> Identity() const;
+  /// Valid as long as the matrix is.
   [[nodiscard]] BinSource Source() const;
 
  private:
-  xgboost::Context const* ctx_;
+  xgboost::Context ctx_;
   xgboost::DMatrix* matrix_;
   xgboost::BatchParam batch_;
   bool ellpack_;

@@ -7,8 +7,6 @@ struct Entry {
   void (*install)();
   char const* (*stats)();
   char const* (*info)();
-  int (*update)(void* booster, int iteration, void* matrix);
-  int (*reset)(void* booster);
 };
 
 }  // namespace sapwood::plugin

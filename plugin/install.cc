@@ -5,13 +5,13 @@
 #include <string>
 
 #include "backends.h"
+#include "collective.h"
 #include "device_request.h"
 #include "entry.h"
 #include "ledger.h"
 #include "linear_booster.h"
 #include "predictor.h"
 #include "settings.h"
-#include "shortcuts.h"
 #include "tree_booster.h"
 #include "updater.h"
 
@@ -31,8 +31,8 @@ template <typename Entry, typename Wrap>
 void Replace(char const* cpu_name, char const* gpu_name, char const* own_name, Wrap wrap) {
   auto* cpu = Find<Entry>(cpu_name);
   auto* gpu = Find<Entry>(gpu_name);
-  cpu->body = wrap(cpu->body);
-  if (gpu != nullptr) gpu->body = wrap(gpu->body);
+  cpu->body = wrap(cpu->body, false);
+  if (gpu != nullptr) gpu->body = wrap(gpu->body, true);
   dmlc::Registry<Entry>::Get()
       ->__REGISTER__(own_name)
       .describe("Runs on Sapwood's kernels where the device is a GPU.")
@@ -45,17 +45,20 @@ void Install() {
   WatchDeviceParameter();
 
   MakePredictor const make_cpu = Find<xgboost::PredictorReg>("cpu_predictor")->body;
-  Replace<xgboost::PredictorReg>(
-      "cpu_predictor", "gpu_predictor", "sapwood_predictor", [&](auto stock) {
-        return
-            [stock, make_cpu](Context const* ctx) { return new Predictor{ctx, stock, make_cpu}; };
-      });
-  Replace<xgboost::TreeUpdaterReg>(
-      "grow_quantile_histmaker", "grow_gpu_hist", kUpdaterName, [](auto stock) {
-        return [stock](Context const* ctx, xgboost::ObjInfo const* task) {
-          return new Updater{ctx, stock(ctx, task)};
-        };
-      });
+  Replace<xgboost::PredictorReg>("cpu_predictor", "gpu_predictor", "sapwood_predictor",
+                                 [&](MakePredictor const& stock, bool for_gpu) {
+                                   return [make_gpu = for_gpu ? stock : nullptr,
+                                           make_cpu](Context const* ctx) {
+                                     return new Predictor{ctx, make_gpu, make_cpu};
+                                   };
+                                 });
+  Replace<xgboost::TreeUpdaterReg>("grow_quantile_histmaker", "grow_gpu_hist", kUpdaterName,
+                                   [](auto const& stock, bool /*for_gpu*/) {
+                                     return
+                                         [stock](Context const* ctx, xgboost::ObjInfo const* task) {
+                                           return new Updater{ctx, stock(ctx, task)};
+                                         };
+                                   });
 
   using Shape = xgboost::LearnerModelParam;
   Find<xgboost::GradientBoosterReg>("gbtree")->body = [](Shape const* shape, Context const* ctx) {
@@ -77,6 +80,7 @@ char const* Info() {
   thread_local std::string text;
   text = "settings: SAPWOOD_BACKEND=" + std::string{BackendSetting()} +
          " SAPWOOD_FALLBACK=" + std::string{FallbackSetting()} + "\n" + DescribeBackends();
+  if (BytesSummed() > 0) text += "all-reduced: " + std::to_string(BytesSummed()) + " bytes\n";
   return text.c_str();
 }
 
@@ -85,7 +89,6 @@ char const* Info() {
 
 sapwood::plugin::Entry const* SapwoodPlugin() {
   namespace plugin = sapwood::plugin;
-  static constexpr plugin::Entry kEntry{&plugin::Install, &plugin::Stats, &plugin::Info,
-                                        &plugin::UpdateOneIter, &plugin::Reset};
+  static constexpr plugin::Entry kEntry{&plugin::Install, &plugin::Stats, &plugin::Info};
   return &kEntry;
 }

@@ -22,7 +22,8 @@ Ledger& TheLedger() {
 }
 
 char const* NameOf(Operation operation) {
-  constexpr char const* kNames[] = {"train", "predict", "leaf", "shap", "interactions"};
+  constexpr char const* kNames[] = {"train",        "predict", "leaf",     "shap",
+                                    "interactions", "bin",     "gradient", "metric"};
   return kNames[static_cast<int>(operation)];
 }
 

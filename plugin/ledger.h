@@ -6,7 +6,16 @@
 
 namespace sapwood::plugin {
 
-enum class Operation : std::uint8_t { kTrain, kPredict, kLeaf, kShap, kInteractions };
+enum class Operation : std::uint8_t {
+  kTrain,
+  kPredict,
+  kLeaf,
+  kShap,
+  kInteractions,
+  kBin,
+  kGradient,
+  kMetric
+};
 
 /// `where` is a backend's name, "cpu" or "fallback".
 void Count(Operation operation, char const* where);

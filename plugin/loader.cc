@@ -32,6 +32,7 @@ constexpr char const* kUseOurHost =
 struct State {
   std::mutex mutex;
   Entry const* plugin{nullptr};
+  void* module{nullptr};
   std::string host;
   std::string problem;
 };
@@ -108,6 +109,7 @@ std::string Attach(State* state) {
       reinterpret_cast<decltype(&SapwoodPlugin)>(dlsym(module, "SapwoodPlugin"))();
   plugin->install();
   state->plugin = plugin;
+  state->module = module;
   state->host += " (XGBoost " SAPWOOD_XGBOOST_VERSION ", " + kind + " host)";
   return {};
 }
@@ -156,12 +158,5 @@ char const* SapwoodInfo() {
   return text.c_str();
 }
 
-// The Python package calls these in place of XGBoost's functions of the same signatures, once the
-// plugin is attached. See shortcuts.h.
-extern "C" int SapwoodPrivateUpdateOneIter(void* booster, int iteration, void* matrix) {
-  return sapwood::plugin::Attached()->update(booster, iteration, matrix);
-}
-
-extern "C" int SapwoodPrivateReset(void* booster) {
-  return sapwood::plugin::Attached()->reset(booster);
-}
+/// For the Python package, once the plugin is attached. See python_calls.cc.
+extern "C" void* SapwoodPrivateModule() { return sapwood::plugin::TheState().module; }

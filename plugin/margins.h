@@ -1,6 +1,9 @@
 #pragma once
 
+#include <vector>
+
 #include "backends.h"
+#include "gbm/gbtree_model.h"
 #include "sapwood/model.h"
 #include "xgboost/host_device_vector.h"
 
@@ -12,6 +15,14 @@ inline Margins ToMargins(xgboost::Context const* ctx, Device const& device,
   if (!device.shares_cuda) return {predictions->HostPointer(), Memory::kHost};
   predictions->SetDevice(ctx->Device());
   return {predictions->DevicePointer(), Memory::kDevice};
+}
+
+/// One margin for each output.
+inline std::vector<float> BaseScores(xgboost::gbm::GBTreeModel const& model) {
+  auto const scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
+  std::vector<float> all(model.learner_model_param->OutputLength());
+  for (std::size_t k = 0; k < all.size(); ++k) all[k] = scores(scores.Size() == 1 ? 0 : k);
+  return all;
 }
 
 }  // namespace sapwood::plugin

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "bin_pages.h"
+#include "device_matrix.h"
 #include "sapwood/error.h"
+#include "settings.h"
 
 namespace sapwood::plugin {
 namespace {
@@ -33,6 +35,20 @@ Registry& TheRegistry() {
   return registry;
 }
 
+/// A matrix that does not fit, even once idle caches have gone, is read a page at a time.
+std::shared_ptr<BinnedMatrix const> Repack(Device const& device, BinSource source, int threads) {
+  source.paged = Setting("_SAPWOOD_PAGED", "0") == "1";
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    try {
+      return device.engine->Repack(device.ordinal, source, threads);
+    } catch (OutOfMemory const&) {
+      MatrixCache::DropAll();
+    }
+  }
+  source.paged = true;
+  return device.engine->Repack(device.ordinal, source, threads);
+}
+
 }  // namespace
 
 MatrixCache& MatrixCache::Of(xgboost::DMatrix* matrix) {
@@ -57,6 +73,12 @@ void MatrixCache::DropAll() {
   }
 }
 
+void MatrixCache::NoteInfoChange(xgboost::DMatrix const& matrix) {
+  std::lock_guard const lock{TheRegistry().mutex};
+  auto const categories = matrix.Info().CatsShared();
+  if (auto const* keeper = std::get_deleter<Keeper>(categories)) ++keeper->cache->info_version_;
+}
+
 MatrixCache::MatrixCache() {
   std::lock_guard const lock{TheRegistry().mutex};
   TheRegistry().caches.insert(this);
@@ -67,11 +89,10 @@ MatrixCache::~MatrixCache() {
     std::lock_guard const lock{TheRegistry().mutex};
     TheRegistry().caches.erase(this);
   }
-  for (auto const& weak : training_) {
-    if (auto const state = weak.lock()) {
-      std::lock_guard const lock{state->mutex};
-      state->trainer.reset();
-      state->bins.reset();
+  for (auto const& weak : dependents_) {
+    if (auto const dependent = weak.lock()) {
+      std::lock_guard const lock{dependent->mutex};
+      dependent->Release();
     }
   }
 }
@@ -80,6 +101,9 @@ std::shared_ptr<BinnedMatrix const> MatrixCache::Bins(xgboost::Context const* ct
                                                       Device const& device,
                                                       xgboost::DMatrix* matrix, int max_bin,
                                                       double sparse_threshold) {
+  if (auto const* own = dynamic_cast<DeviceMatrix const*>(matrix)) {
+    if (auto bins = own->Bins(device, max_bin)) return bins;
+  }
   std::lock_guard const lock{mutex_};
   BinPages const pages{ctx, device, matrix, max_bin, sparse_threshold};
   std::weak_ptr<void const> const identity = pages.Identity();
@@ -88,7 +112,7 @@ std::shared_ptr<BinnedMatrix const> MatrixCache::Bins(xgboost::Context const* ct
                               : max_bin == 0 || max_bin == max_bin_;
   if (bins_ == nullptr || !same_pages || device != bins_device_) {
     bins_.reset();
-    bins_ = device.engine->Repack(device.ordinal, pages.Source(), ctx->Threads());
+    bins_ = Repack(device, pages.Source(), ctx->Threads());
     bins_device_ = device;
     pages_ = identity;
     max_bin_ = max_bin;
@@ -112,12 +136,12 @@ std::shared_ptr<ResidentTable const> MatrixCache::Rows(Device const& device, Tab
   return rows_;
 }
 
-void MatrixCache::Adopt(std::shared_ptr<TrainingState> const& state) {
+void MatrixCache::Adopt(std::shared_ptr<MatrixDependent> const& dependent) {
   std::lock_guard const lock{mutex_};
-  training_.erase(std::remove_if(training_.begin(), training_.end(),
-                                 [](auto const& weak) { return weak.expired(); }),
-                  training_.end());
-  training_.push_back(state);
+  dependents_.erase(std::remove_if(dependents_.begin(), dependents_.end(),
+                                   [](auto const& weak) { return weak.expired(); }),
+                    dependents_.end());
+  dependents_.push_back(dependent);
 }
 
 }  // namespace sapwood::plugin

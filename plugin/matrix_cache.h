@@ -1,6 +1,8 @@
 // Device memory that belongs to a DMatrix, and goes when it does.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -11,12 +13,13 @@
 
 namespace sapwood::plugin {
 
-/// One booster's state for training on one matrix. It is emptied when either goes.
-struct TrainingState {
+/// Something that one booster keeps for one matrix. It is released when either goes.
+struct MatrixDependent {
+  virtual ~MatrixDependent() = default;
+  /// Called with the mutex held.
+  virtual void Release() = 0;
+
   std::mutex mutex;
-  std::shared_ptr<BinnedMatrix const> bins;
-  GrowParams params;
-  std::unique_ptr<Trainer> trainer;
 };
 
 class MatrixCache {
@@ -25,6 +28,8 @@ class MatrixCache {
   static MatrixCache& Of(xgboost::DMatrix* matrix);
   /// Frees all that can be made again and is not in use, for every matrix.
   static void DropAll();
+  /// Its labels or weights may have changed.
+  static void NoteInfoChange(xgboost::DMatrix const& matrix);
 
   MatrixCache();
   ~MatrixCache();
@@ -40,17 +45,19 @@ class MatrixCache {
   /// matrix that is read once is better streamed.
   std::shared_ptr<ResidentTable const> Rows(Device const& device, Table const& page, int threads);
 
-  void Adopt(std::shared_ptr<TrainingState> const& state);
+  void Adopt(std::shared_ptr<MatrixDependent> const& dependent);
+  [[nodiscard]] std::int64_t InfoVersion() const { return info_version_; }
 
  private:
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;
+  std::atomic<std::int64_t> info_version_{0};
   Device bins_device_;
   int max_bin_{0};
   std::weak_ptr<void const> pages_;
   std::shared_ptr<BinnedMatrix const> bins_;
   Device rows_device_;
   std::shared_ptr<ResidentTable const> rows_;
-  std::vector<std::weak_ptr<TrainingState>> training_;
+  std::vector<std::weak_ptr<MatrixDependent>> dependents_;
 };
 
 }  // namespace sapwood::plugin

@@ -30,11 +30,17 @@ TreeRange RangeOf(GBTreeModel const& model, int begin, int end,
   return range;
 }
 
+/// XGBoost's GPU explanations of such a model are wrong where a category is missing.
+bool HasCategories(GBTreeModel const& model) { return model.Cats()->HasCategorical(); }
+
 }  // namespace
 
-Predictor::Predictor(xgboost::Context const* ctx, MakePredictor const& make_stock,
+Predictor::Predictor(xgboost::Context const* ctx, MakePredictor const& make_gpu,
                      MakePredictor make_cpu)
-    : xgboost::Predictor{ctx}, stock_{make_stock(ctx)}, make_cpu_{std::move(make_cpu)} {}
+    : xgboost::Predictor{ctx},
+      stock_is_cpu_{!make_gpu},
+      stock_{make_gpu ? make_gpu(ctx) : make_cpu(ctx)},
+      make_cpu_{std::move(make_cpu)} {}
 
 void Predictor::Forget() {
   std::lock_guard const lock{mutex_};
@@ -58,13 +64,18 @@ std::shared_ptr<Model> Predictor::ModelOn(Device const& device, GBTreeModel cons
   return held;
 }
 
-void Predictor::WithStock(std::function<void(xgboost::Predictor const&)> const& use) const {
+void Predictor::WithCpu(Use const& use) const {
+  xgboost::Context const cpu = ctx_->MakeCPU();
+  use(*std::unique_ptr<xgboost::Predictor>{make_cpu_(&cpu)});
+}
+
+void Predictor::WithStock(bool prefer_cpu, Use const& use) const {
+  if (!ctx_->IsCUDA() || IsOff()) return use(*stock_);
+  if (prefer_cpu) return WithCpu(use);
   try {
     use(*stock_);
   } catch (dmlc::Error const&) {
-    if (!ctx_->IsCUDA() || IsOff()) throw;
-    xgboost::Context const cpu = ctx_->MakeCPU();
-    use(*std::unique_ptr<xgboost::Predictor>{make_cpu_(&cpu)});
+    WithCpu(use);
   }
 }
 
@@ -78,8 +89,9 @@ void Predictor::PredictBatch(DMatrix* matrix, xgboost::PredictionCacheEntry* out
     CHECK_EQ(out->predictions.Size(), matrix->Info().num_row_ * outputs);
     // Later pages cannot be retried once earlier ones have been added, so several go to a copy.
     std::vector<float> copy;
-    if (!matrix->SingleColBlock()) copy = out->predictions.ConstHostVector();
     ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
+      bool const whole = static_cast<std::size_t>(table.rows) == matrix->Info().num_row_;
+      if (!whole && copy.empty()) copy = out->predictions.ConstHostVector();
       Margins const margins = copy.empty()
                                   ? ToMargins(ctx_, device, &out->predictions)
                                   : Margins{copy.data() + first_row * outputs, Memory::kHost};
@@ -87,8 +99,24 @@ void Predictor::PredictBatch(DMatrix* matrix, xgboost::PredictionCacheEntry* out
     });
     if (!copy.empty()) out->predictions.Copy(copy);
   };
+  auto const predict = [&](auto const& stock) {
+    stock.PredictBatch(matrix, out, model, tree_begin, tree_end, weights);
+  };
+  // Given a GPU's context, the CPU's predictor would read categories from device memory and crash.
   Serve(ctx_, Operation::kPredict, on_device,
-        [&] { stock_->PredictBatch(matrix, out, model, tree_begin, tree_end, weights); });
+        [&] { stock_is_cpu_ ? WithStock(true, predict) : predict(*stock_); });
+}
+
+void Predictor::AddTrees(Device const& device, DMatrix* matrix, GBTreeModel const& model,
+                         int tree_begin, Margins margins) const {
+  TreeRange const range = RangeOf(model, tree_begin, 0);
+  std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
+  std::int64_t const outputs = model.learner_model_param->OutputLength();
+  ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
+    held->Predict(table, range, {margins.data + first_row * outputs, margins.memory},
+                  ctx_->Threads());
+  });
+  Count(Operation::kPredict, device.backend);
 }
 
 void Predictor::PredictInPlace(Device const& device, DMatrix const& proxy, GBTreeModel const& model,
@@ -127,7 +155,8 @@ void Predictor::PredictLeaf(DMatrix* matrix, Floats* out, GBTreeModel const& mod
     result.Data();
   };
   Serve(ctx_, Operation::kLeaf, on_device, [&] {
-    WithStock([&](auto const& stock) { stock.PredictLeaf(matrix, out, model, tree_end); });
+    // In a partial block of rows, XGBoost's GPU code can take a missing value for a stale one.
+    WithStock(true, [&](auto const& stock) { stock.PredictLeaf(matrix, out, model, tree_end); });
   });
 }
 
@@ -143,9 +172,7 @@ void Predictor::Explain(Device const& device, DMatrix* matrix, Floats* out,
   TreeRange const range = RangeOf(model, 0, tree_end);
   std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
 
-  auto const scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
-  std::vector<float> base_scores(outputs);
-  for (std::size_t k = 0; k < outputs; ++k) base_scores[k] = scores(scores.Size() == 1 ? 0 : k);
+  std::vector<float> const base_scores = BaseScores(model);
   auto const margins = info.base_margin_.Data()->ConstHostSpan();
   if (!margins.empty())
     CHECK_EQ(margins.size(), info.num_row_ * outputs) << "Invalid shape of base_margin.";
@@ -170,7 +197,7 @@ void Predictor::PredictContribution(DMatrix* matrix, Floats* out, GBTreeModel co
     Explain(device, matrix, out, model, tree_end, false);
   };
   Serve(ctx_, Operation::kShap, on_device, [&] {
-    WithStock([&](auto const& stock) {
+    WithStock(HasCategories(model), [&](auto const& stock) {
       stock.PredictContribution(matrix, out, model, tree_end, approximate, condition,
                                 condition_feature);
     });
@@ -185,7 +212,7 @@ void Predictor::PredictInteractionContributions(DMatrix* matrix, Floats* out,
     Explain(device, matrix, out, model, tree_end, true);
   };
   Serve(ctx_, Operation::kInteractions, on_device, [&] {
-    WithStock([&](auto const& stock) {
+    WithStock(HasCategories(model), [&](auto const& stock) {
       stock.PredictInteractionContributions(matrix, out, model, tree_end, approximate);
     });
   });

@@ -21,13 +21,16 @@ class Predictor : public xgboost::Predictor {
   using Floats = xgboost::HostDeviceVector<float>;
   using GBTreeModel = xgboost::gbm::GBTreeModel;
 
-  /// `make_cpu` makes the predictor for what `make_stock`'s refuses.
-  Predictor(xgboost::Context const* ctx, MakePredictor const& make_stock, MakePredictor make_cpu);
+  /// `make_gpu` is empty if this stands in for the CPU's predictor.
+  Predictor(xgboost::Context const* ctx, MakePredictor const& make_gpu, MakePredictor make_cpu);
 
   /// Trees that it has seen have changed. New ones at the end need no notice.
   void Forget();
 
-  /// Throws `Unsupported` rather than fall back.
+  /// These two throw `Unsupported` rather than fall back. The first adds the trees from
+  /// `tree_begin` on, and may have added some of them by then.
+  void AddTrees(Device const& device, xgboost::DMatrix* matrix, GBTreeModel const& model,
+                int tree_begin, Margins margins) const;
   void PredictInPlace(Device const& device, xgboost::DMatrix const& proxy, GBTreeModel const& model,
                       float missing, Floats* out, int tree_begin, int tree_end) const;
 
@@ -62,9 +65,12 @@ class Predictor : public xgboost::Predictor {
                                  int tree_end) const;
   void Explain(Device const& device, xgboost::DMatrix* matrix, Floats* out,
                GBTreeModel const& model, int tree_end, bool interactions) const;
-  /// Calls `use` on the stock predictor, and on the CPU's if that one is for GPUs and refuses.
-  void WithStock(std::function<void(xgboost::Predictor const&)> const& use) const;
+  using Use = std::function<void(xgboost::Predictor const&)>;
+  /// Calls `use` on the CPU's predictor instead of the stock one, if `prefer_cpu` or that refuses.
+  void WithStock(bool prefer_cpu, Use const& use) const;
+  void WithCpu(Use const& use) const;
 
+  bool stock_is_cpu_;
   std::unique_ptr<xgboost::Predictor> stock_;
   MakePredictor make_cpu_;
   mutable std::mutex mutex_;

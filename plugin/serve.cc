@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "collective.h"
 #include "device_request.h"
 #include "matrix_cache.h"
 #include "sapwood/error.h"
@@ -35,7 +36,9 @@ bool TryDevice(xgboost::Context const* ctx, Operation operation,
     return false;
   }
   try {
-    Device const device = OpenDevice(ctx, *ordinal);
+    Device device;
+    Together(operation == Operation::kTrain ? MakePeers(ctx, false).get() : nullptr,
+             [&] { device = OpenDevice(ctx, *ordinal); });
     try {
       on_device(device);
     } catch (OutOfMemory const&) {

@@ -3,14 +3,11 @@
 #include <utility>
 
 #include "device_request.h"
-#include "private_member.h"
+#include "learner_parts.h"
 #include "settings.h"
 #include "xgboost/c_api.h"
-#include "xgboost/learner.h"
 
 namespace sapwood::plugin {
-
-SAPWOOD_EXPOSE(LearnerObjective, xgboost::Learner, std::unique_ptr<xgboost::ObjFunction>, obj_);
 
 namespace {
 
@@ -56,7 +53,7 @@ std::optional<BuiltInRound> TakePendingRound(xgboost::Context const* ctx) {
   if (call == nullptr || !OnGpu(ctx)) return {};
   std::optional<int> const iteration = std::exchange(call->iteration, {});
   if (!iteration) return {};
-  return BuiltInRound{(call->learner->*MemberOf(LearnerObjective{})).get(), *iteration};
+  return BuiltInRound{LearnerParts::Objective(*call->learner), *iteration};
 }
 
 int Reset(void* booster) {

@@ -12,9 +12,9 @@
 
 namespace sapwood::plugin {
 
-/// `XGBoosterUpdateOneIter`. XGBoost's first round zeroes its gradients in host memory and copies
-/// them to the device, which for 50 million rows takes as long as 30 trees. So the booster finishes
-/// the round itself, as soon as it has the margins, and leaves the rest by throwing
+/// `XGBoosterUpdateOneIter`. Asked for margins, a booster cannot otherwise tell a built-in
+/// objective from a custom one that needs them on the host. Knowing, it finishes the round itself,
+/// with the engine's gradients if it can, and leaves the rest of the call by throwing
 /// `RoundFinished`.
 int UpdateOneIter(void* booster, int iteration, void* matrix);
 

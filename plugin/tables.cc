@@ -8,7 +8,6 @@
 #include "cuda_host/bridge.h"
 #include "data/adapter.h"
 #include "data/cat_container.h"
-#include "data/proxy_dmatrix.h"
 #include "matrix_cache.h"
 #include "private_member.h"
 #include "sapwood/error.h"
@@ -24,11 +23,11 @@ SAPWOOD_EXPOSE(CsrValues, CSRArrayAdapter, xgboost::ArrayInterface<1>, values_);
 
 namespace {
 
-/// Fails, as XGBoost does, on a category that the model has not seen.
+/// Fails, as XGBoost does, on a category that is not known.
 Recoding Recode(xgboost::Context const* ctx, enc::HostColumnsView const& input,
-                xgboost::gbm::GBTreeModel const& model) {
+                xgboost::CatContainer const& known) {
   xgboost::Context const cpu = ctx->MakeCPU();
-  auto codes = std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, input, model.Cats()));
+  auto codes = std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, input, &known));
   auto const& offsets = input.feature_segments;
   return {{offsets.data(), offsets.data() + offsets.size()}, std::move(codes)};
 }
@@ -46,6 +45,39 @@ Adapter const* As(std::any const& adapter) {
   return held == nullptr ? nullptr : held->get();
 }
 
+/// Re-codes categories into `known`, unless that is null.
+Table Describe(xgboost::Context const* ctx, Device const& device,
+               xgboost::data::DMatrixProxy const& proxy, float missing,
+               xgboost::CatContainer const* known) {
+  Table table;
+  table.rows = static_cast<std::int64_t>(proxy.Info().num_row_);
+  table.columns = static_cast<std::int64_t>(proxy.Info().num_col_);
+  table.missing = missing;
+  std::any const adapter = proxy.Adapter();
+  if (auto const* array = As<ArrayAdapter>(adapter)) {
+    table.layout = ToDenseRows(array->*MemberOf(DenseArray{}));
+  } else if (auto const* csr = As<CSRArrayAdapter>(adapter)) {
+    table.layout =
+        SparseRows{ToArray(csr->*MemberOf(CsrOffsets{})), ToArray(csr->*MemberOf(CsrColumns{})),
+                   ToArray(csr->*MemberOf(CsrValues{}))};
+  } else if (auto const* frame = As<xgboost::data::ColumnarAdapter>(adapter)) {
+    table.layout = ToColumnRows(frame->Columns());
+    if (known != nullptr && frame->HasCategorical())
+      table.recoding = Recode(ctx, frame->Cats(), *known);
+  } else if (std::string_view{device.backend} == "cuda" &&
+             proxy.Device().ordinal == device.ordinal) {
+    DeviceInput input = DescribeDeviceInput(proxy);
+    table.layout = std::move(input.layout);
+    table.memory = Memory::kDevice;
+    if (known != nullptr && input.categories != nullptr) {
+      table.recoding = Recode(ctx, input.categories->HostView(), *known);
+    }
+  } else {
+    throw Unsupported{"the input is on another device than the booster"};
+  }
+  return table;
+}
+
 }  // namespace
 
 void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DMatrix* matrix,
@@ -57,13 +89,16 @@ void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DM
   table.columns = static_cast<std::int64_t>(matrix->Info().num_col_);
   if (table.rows == 0) return;
   if (model.Cats()->HasCategorical() && matrix->Cats()->NeedRecode()) {
-    table.recoding = Recode(ctx, matrix->Cats()->HostView(), model);
+    table.recoding = Recode(ctx, matrix->Cats()->HostView(), *model.Cats());
   }
   if (!matrix->PageExists<xgboost::SparsePage>()) {
-    auto const bins = cache.Bins(ctx, device, matrix, 0, 0);
-    table.layout = BinnedRows{bins.get()};
-    table.memory = Memory::kDevice;
-    use(table, 0);
+    cache.Bins(ctx, device, matrix, 0, 0)
+        ->ForEachTable(ctx->Threads(), [&](Table const& part, std::int64_t first_row) {
+          table.layout = part.layout;
+          table.memory = part.memory;
+          table.rows = part.rows;
+          use(table, first_row);
+        });
     return;
   }
   for (auto const& page : matrix->GetBatches<xgboost::SparsePage>()) {
@@ -86,43 +121,29 @@ void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DM
   }
 }
 
+Table DescribeBatch(xgboost::Context const* ctx, Device const& device,
+                    xgboost::data::DMatrixProxy const& proxy, float missing) {
+  std::any const adapter = proxy.Adapter();
+  auto const* frame = As<xgboost::data::ColumnarAdapter>(adapter);
+  if (frame == nullptr || !frame->HasRefCategorical())
+    return Describe(ctx, device, proxy, missing, nullptr);
+  xgboost::CatContainer known{frame->RefCats(), true};
+  known.Sort(ctx);
+  return Describe(ctx, device, proxy, missing, &known);
+}
+
 Table DescribeProxy(xgboost::Context const* ctx, Device const& device,
                     xgboost::DMatrix const& matrix, xgboost::gbm::GBTreeModel const& model,
                     float missing) {
   auto const* proxy = dynamic_cast<xgboost::data::DMatrixProxy const*>(&matrix);
   if (proxy == nullptr) throw InvalidInput{"In-place prediction needs a proxy DMatrix."};
-  Table table;
-  table.rows = static_cast<std::int64_t>(proxy->Info().num_row_);
-  table.columns = static_cast<std::int64_t>(proxy->Info().num_col_);
-  table.missing = missing;
-  if (table.columns != model.learner_model_param->num_feature) {
+  if (proxy->Info().num_col_ != model.learner_model_param->num_feature) {
     throw InvalidInput{"Number of columns in data must equal to the trained model: the data has " +
-                       std::to_string(table.columns) + " and the model " +
+                       std::to_string(proxy->Info().num_col_) + " and the model " +
                        std::to_string(model.learner_model_param->num_feature) + "."};
   }
-  bool const recodes = model.Cats()->HasCategorical();
-  std::any const adapter = proxy->Adapter();
-  if (auto const* array = As<ArrayAdapter>(adapter)) {
-    table.layout = ToDenseRows(array->*MemberOf(DenseArray{}));
-  } else if (auto const* csr = As<CSRArrayAdapter>(adapter)) {
-    table.layout =
-        SparseRows{ToArray(csr->*MemberOf(CsrOffsets{})), ToArray(csr->*MemberOf(CsrColumns{})),
-                   ToArray(csr->*MemberOf(CsrValues{}))};
-  } else if (auto const* frame = As<xgboost::data::ColumnarAdapter>(adapter)) {
-    table.layout = ToColumnRows(frame->Columns());
-    if (recodes && frame->HasCategorical()) table.recoding = Recode(ctx, frame->Cats(), model);
-  } else if (std::string_view{device.backend} == "cuda" &&
-             proxy->Device().ordinal == device.ordinal) {
-    DeviceInput input = DescribeDeviceInput(*proxy);
-    table.layout = std::move(input.layout);
-    table.memory = Memory::kDevice;
-    if (recodes && input.categories != nullptr) {
-      table.recoding = Recode(ctx, input.categories->HostView(), model);
-    }
-  } else {
-    throw Unsupported{"the input is on another device than the booster"};
-  }
-  return table;
+  return Describe(ctx, device, *proxy, missing,
+                  model.Cats()->HasCategorical() ? model.Cats() : nullptr);
 }
 
 }  // namespace sapwood::plugin

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "backends.h"
+#include "data/proxy_dmatrix.h"
 #include "gbm/gbtree_model.h"
 #include "sapwood/table.h"
 #include "xgboost/data.h"
@@ -16,9 +17,13 @@ void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DM
                   xgboost::gbm::GBTreeModel const& model,
                   std::function<void(Table const&, std::int64_t)> const& use);
 
+/// One batch of a matrix that is being made, in the category codes that it will keep.
+Table DescribeBatch(xgboost::Context const* ctx, Device const& device,
+                    xgboost::data::DMatrixProxy const& proxy, float missing);
+
 /// The array or frame behind an in-place prediction.
 Table DescribeProxy(xgboost::Context const* ctx, Device const& device,
-                    xgboost::DMatrix const& proxy, xgboost::gbm::GBTreeModel const& model,
+                    xgboost::DMatrix const& matrix, xgboost::gbm::GBTreeModel const& model,
                     float missing);
 
 }  // namespace sapwood::plugin

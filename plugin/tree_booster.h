@@ -1,15 +1,25 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "backends.h"
 #include "gbm/gbtree.h"
 #include "predictor.h"
+#include "resident_scores.h"
+#include "shortcuts.h"
 #include "updater.h"
 
 namespace sapwood::plugin {
 
 inline constexpr char const* kUpdaterName = "grow_sapwood";
+
+/// A matrix's margins on the device, up to date, and a loss that the engine can take from them.
+struct Fused {
+  std::shared_ptr<ScoreState> state;
+  Loss loss;
+};
 
 /// XGBoost's tree booster, changed so that a round's trees grow together, a failed round leaves no
 /// trace, and host data is predicted in place whatever the device.
@@ -33,13 +43,30 @@ class TreeBooster : public xgboost::gbm::GBTree {
                       xgboost::PredictionCacheEntry* out, int layer_begin,
                       int layer_end) const override;
 
+  /// Nothing if the engine lacks the objective, or the device the room, or if XGBoost would refuse.
+  std::optional<Fused> Fuse(xgboost::DMatrix* matrix, xgboost::ObjFunction const& objective);
+
  private:
+  /// With `fused`, there are no gradients and the cache is left alone.
   void BoostOnDevice(Device const& device, xgboost::DMatrix* matrix,
-                     xgboost::GradientContainer* gradients, xgboost::PredictionCacheEntry* cache);
+                     xgboost::GradientContainer* gradients, xgboost::PredictionCacheEntry* cache,
+                     Fused const* fused);
+  void BoostWithStock(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients,
+                      xgboost::PredictionCacheEntry* cache, xgboost::ObjFunction const* objective);
+  void FinishRound(BuiltInRound const& round, xgboost::DMatrix* matrix,
+                   xgboost::PredictionCacheEntry* cache);
+  void FillCache(xgboost::DMatrix* matrix, xgboost::PredictionCacheEntry* cache, bool training,
+                 int layer_begin, int layer_end);
+  /// Why the updaters cannot run on the device, or nothing.
+  [[nodiscard]] std::string Obstacle() const;
+  /// A margin is the plain sum of the trees so far, and will stay so.
+  [[nodiscard]] bool Unweighted() const;
+  [[nodiscard]] Predictor const& OwnPredictor() const;
   void TakeCategories(xgboost::DMatrix* matrix);
   void ForgetTrees();
 
   xgboost::GradientContainer gradients_;
+  ResidentScores scores_;
 };
 
 }  // namespace sapwood::plugin

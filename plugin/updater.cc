@@ -1,10 +1,11 @@
 #include "updater.h"
 
+#include <iterator>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "collective/communicator-inl.h"
+#include "collective.h"
 #include "margins.h"
 #include "sapwood/error.h"
 #include "serve.h"
@@ -56,12 +57,17 @@ GrowParams Translate(Updater::Growth const& growth) {
   }
 
   xgboost::RegTree const& tree = *growth.trees.front();
-  out.gradient_columns = static_cast<int>(growth.gradients->NumSplitTargets());
+  bool const fused = growth.scores != nullptr;
+  out.gradient_columns =
+      fused ? growth.outputs : static_cast<int>(growth.gradients->NumSplitTargets());
   out.vector_leaves = tree.IsMultiTarget();
-  out.separate_leaf_gradients = out.vector_leaves && growth.gradients->HasValueGrad();
+  out.separate_leaf_gradients = out.vector_leaves && !fused && growth.gradients->HasValueGrad();
   out.outputs = out.vector_leaves ? static_cast<int>(tree.NumTargets()) : out.gradient_columns;
+  // A worker without rows may have been given gradients of no shape.
+  if (out.gradient_columns == 0) out.gradient_columns = out.outputs = growth.outputs;
   out.parallel_trees =
       static_cast<int>(growth.trees.size()) / (out.vector_leaves ? 1 : out.gradient_columns);
+  if (fused || info.num_row_ == 0) return out;
   char const* const mismatch =
       "Mismatching size between number of rows from input data and size of gradient vector.";
   CHECK_EQ(growth.gradients->gpair.Shape(0), info.num_row_) << mismatch;
@@ -73,10 +79,11 @@ GrowParams Translate(Updater::Growth const& growth) {
 }
 
 /// XGBoost's generator is left alone unless something is sampled, as on the CPU: DART shares it.
-std::uint64_t DrawSeed(xgboost::Context const* ctx, GrowParams const& p) {
+template <typename Generator>
+std::uint64_t DrawSeed(Generator&& generator, TrainParam const& p) {
   if (p.subsample * p.colsample_bytree * p.colsample_bylevel * p.colsample_bynode >= 1) return 0;
-  std::uint64_t const high = ctx->Rng()();
-  return high << 32 | ctx->Rng()();
+  std::uint64_t const high = generator();
+  return high << 32 | generator();
 }
 
 Gradient const* ToGradients(xgboost::Context const* ctx,
@@ -101,48 +108,73 @@ void NameIgnoredPools() {
 
 }  // namespace
 
-void Updater::Prepare(Device const& device, Growth const& growth, GrowParams params) {
+void Updater::Prepare(Device const& device, Growth const& growth, std::uint64_t* seed) {
+  GrowParams params = Translate(growth);
+  std::shared_ptr<Peers> peers = MakePeers(ctx_, device.shares_cuda);
   MatrixCache& cache = MatrixCache::Of(growth.matrix);
-  auto bins = cache.Bins(ctx_, device, growth.matrix, growth.param->max_bin,
-                         growth.param->sparse_threshold);
+  std::shared_ptr<BinnedMatrix const> bins;
+  Together(peers.get(), [&] {
+    bins = cache.Bins(ctx_, device, growth.matrix, growth.param->max_bin,
+                      growth.param->sparse_threshold);
+  });
+  bool current = false;
   if (state_ != nullptr) {
     std::lock_guard const lock{state_->mutex};
-    if (state_->bins == bins && state_->params == params) return;
+    current = state_->bins == bins && state_->params == params && state_->workers == Workers();
   }
+  if (peers != nullptr) {
+    std::int64_t most[] = {current ? 0 : 1, static_cast<std::int64_t>(*seed)};
+    peers->Max({most, std::size(most)});
+    current = most[0] == 0;
+    *seed = most[1];
+  }
+  if (current) return;
   state_.reset();
   NameIgnoredPools();
   auto state = std::make_shared<TrainingState>();
-  state->trainer = device.engine->MakeTrainer(bins, params);
+  state->trainer = device.engine->MakeTrainer(bins, params, peers);
   state->bins = std::move(bins);
   state->params = std::move(params);
+  state->workers = Workers();
+  state->peers = std::move(peers);
   cache.Adopt(state);
   state_ = std::move(state);
 }
 
 void Updater::Grow(Device const& device, Growth const& growth) {
-  if (xgboost::collective::IsDistributed()) throw Unsupported{"distributed training has no kernel"};
-  Prepare(device, growth, Translate(growth));
-
   Round round;
-  xgboost::GradientContainer const& gradients = *growth.gradients;
-  bool const on_device = device.shares_cuda && gradients.gpair.Data()->DeviceCanRead();
-  round.gradient_memory = on_device ? Memory::kDevice : Memory::kHost;
-  round.gradients = ToGradients(ctx_, gradients.gpair, round.gradient_memory);
-  if (state_->params.separate_leaf_gradients) {
-    round.leaf_gradients = ToGradients(ctx_, gradients.value_gpair, round.gradient_memory);
+  round.seed = DrawSeed(ctx_->Rng(), *growth.param);
+  Prepare(device, growth, &round.seed);
+  if (growth.scores != nullptr) {
+    round.scores = growth.scores;
+    round.loss = growth.loss;
+    round.next_seed = DrawSeed(std::decay_t<decltype(ctx_->Rng())>{ctx_->Rng()}, *growth.param);
+  } else {
+    xgboost::GradientContainer const& gradients = *growth.gradients;
+    bool const on_device = device.shares_cuda && gradients.gpair.Data()->DeviceCanRead();
+    round.gradient_memory = on_device ? Memory::kDevice : Memory::kHost;
+    round.gradients = ToGradients(ctx_, gradients.gpair, round.gradient_memory);
+    if (state_->params.separate_leaf_gradients) {
+      round.leaf_gradients = ToGradients(ctx_, gradients.value_gpair, round.gradient_memory);
+    }
   }
   round.learning_rate = growth.learning_rate;
-  round.seed = DrawSeed(ctx_, state_->params);
   if (growth.margins != nullptr) round.margins = ToMargins(ctx_, device, growth.margins);
   round.threads = ctx_->Threads();
   std::optional<xgboost::Context> cpu;
   if (state_->params.vector_leaves) cpu = ctx_->MakeCPU();
   round.receive = [&](int tree, GrownTree const& grown) {
-    *growth.begun = true;
+    if (growth.begun != nullptr) *growth.begun = true;
     WriteTree(grown, growth.learning_rate, cpu ? &*cpu : nullptr, growth.trees[tree]);
   };
   try {
     state_->trainer->Grow(round);
+  } catch (Unsupported const& reason) {
+    bool const alone = state_->peers != nullptr && !state_->peers->GaveUp();
+    state_.reset();
+    if (alone)
+      LOG(FATAL) << "Sapwood stopped partway through a distributed round: " << reason.what();
+    throw;
   } catch (...) {
     state_.reset();
     throw;
@@ -154,12 +186,13 @@ void Updater::Update(TrainParam const* param, xgboost::GradientContainer* gradie
                      xgboost::common::Span<xgboost::HostDeviceVector<int>> positions,
                      std::vector<xgboost::RegTree*> const& trees) {
   auto const stock = [&] { stock_->Update(param, gradients, matrix, positions, trees); };
-  if (matrix->Info().num_row_ == 0) return stock();
+  if (matrix->Info().num_row_ == 0 && Workers() == 0) return stock();
   // Positions stay empty, which makes XGBoost predict the new trees itself.
   auto const on_device = [&](Device const& device) {
     std::atomic<bool> begun{false};
     try {
-      Grow(device, {param, param->learning_rate, gradients, matrix, trees, nullptr, &begun});
+      Grow(device, {param, param->learning_rate, static_cast<int>(trees.front()->NumTargets()),
+                    gradients, matrix, trees, nullptr, &begun});
     } catch (Unsupported const& reason) {
       if (!begun) throw;
       LOG(FATAL) << "Sapwood stopped partway through a forest: " << reason.what();

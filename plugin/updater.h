@@ -11,6 +11,19 @@
 
 namespace sapwood::plugin {
 
+struct TrainingState : MatrixDependent {
+  void Release() override {
+    trainer.reset();
+    bins.reset();
+  }
+
+  std::shared_ptr<BinnedMatrix const> bins;
+  GrowParams params;
+  int workers{0};
+  std::shared_ptr<Peers> peers;
+  std::unique_ptr<Trainer> trainer;
+};
+
 /// Stands in for one of XGBoost's hist updaters, whose name and config it keeps.
 class Updater : public xgboost::TreeUpdater {
  public:
@@ -20,12 +33,16 @@ class Updater : public xgboost::TreeUpdater {
   struct Growth {
     xgboost::tree::TrainParam const* param;
     float learning_rate;  ///< Per tree.
+    int outputs;          ///< That these trees add to.
     xgboost::GradientContainer* gradients;
     xgboost::DMatrix* matrix;
     /// Fresh trees: all those for the first gradient column, then the second's, and so on.
     std::vector<xgboost::RegTree*> trees;
     xgboost::HostDeviceVector<float>* margins;  ///< Optional: the trees are added to these.
-    std::atomic<bool>* begun;                   ///< Set once trees or margins start to change.
+    std::atomic<bool>* begun;                   ///< Optional: set once trees start to change.
+    /// If set, the engine computes the gradients, and `gradients` and `margins` are null.
+    std::shared_ptr<Scores> scores{};
+    Loss loss{};
   };
 
   /// Throws `Unsupported` rather than fall back.
@@ -41,8 +58,8 @@ class Updater : public xgboost::TreeUpdater {
   [[nodiscard]] char const* Name() const override { return stock_->Name(); }
 
  private:
-  /// Makes `state_` hold a trainer for this matrix and these parameters.
-  void Prepare(Device const& device, Growth const& growth, GrowParams params);
+  /// Makes `state_` hold a trainer for this matrix and these parameters. Workers agree on the seed.
+  void Prepare(Device const& device, Growth const& growth, std::uint64_t* seed);
 
   std::unique_ptr<xgboost::TreeUpdater> stock_;
   std::shared_ptr<TrainingState> state_;

@@ -13,4 +13,4 @@ class _Finder:
             __import__("sapwood")
 
 
-sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
+sys.meta_path.insert(0, _Finder())

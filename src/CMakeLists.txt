@@ -1,10 +1,10 @@
 # The engine. Its host code is compiled once, and its kernels once for each backend.
 set(grow_kernels grow/admit.cu grow/advance.cu grow/categories.cu grow/column_sample.cu
-    grow/fixed_point.cu grow/histogram.cu grow/leaves.cu grow/roots.cu grow/route.cu
-    grow/row_sample.cu grow/score.cu)
-include(explain/sources.cmake)
-set(kernels ${grow_kernels} ${explain_kernels} bin/repack.cu predict/heaps.cu predict/walk.cu
-    table/gather.cu)
+    grow/exchange.cu grow/fixed_point.cu grow/histogram.cu grow/leaves.cu grow/pieces.cu
+  grow/roots.cu grow/route.cu grow/row_sample.cu grow/score.cu
+  objective/gradients.cu objective/metrics.cu)
+set(kernels ${grow_kernels} bin/repack.cu bin/summarise.cu explain/background.cu explain/layout.cu
+  explain/walk.cu predict/heaps.cu predict/walk.cu primitives/radix_sort.cu table/gather.cu)
 
 add_library(sapwood_headers INTERFACE)
 target_include_directories(sapwood_headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
@@ -15,9 +15,12 @@ set_source_files_properties(${grow_kernels} PROPERTIES SAPWOOD_HIP_OPTIONS -ffp-
 
 add_library(sapwood_host_code OBJECT
   engine.cc forest.cc model.cc
-  bin/matrix.cc
-  ${explain_host_code}
-  grow/plan.cc grow/report.cc grow/trainer.cc grow/workspace.cc
+  bin/cells.cc bin/matrix.cc bin/page_reader.cc bin/sketch.cc
+  explain/background.cc explain/compile_tree.cc explain/explain.cc explain/explainer.cc
+  explain/program.cc explain/quadrature.cc explain/sums.cc
+  grow/gradient_feed.cc grow/levels.cc grow/plan.cc grow/report.cc grow/trainer.cc
+  grow/workspace.cc
+  objective/scores.cc
   predict/heap_forest.cc predict/walk_forest.cc
   runtime/buffer.cc runtime/context.cc runtime/parallel.cc runtime/transfer.cc
   table/feed.cc table/resident.cc)
@@ -32,7 +35,9 @@ function(sapwood_backend name)
   add_library(sapwood_${name} MODULE)
   set_target_properties(sapwood_${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(sapwood_${name} PRIVATE sapwood_engine_${name})
-  target_link_options(sapwood_${name} PRIVATE $<$<NOT:$<BOOL:${SAPWOOD_SANITIZE}>>:LINKER:-z,defs>)
+  if(NOT SAPWOOD_SANITIZE)
+    target_link_options(sapwood_${name} PRIVATE LINKER:-z,defs)
+  endif()
   sapwood_library(sapwood_${name})
 endfunction()
 
@@ -77,7 +82,16 @@ if(SAPWOOD_BUILDS_CUDA)
   target_link_libraries(sapwood_engine_cuda INTERFACE CUDA::cudart_static)
 endif()
 
-if(SAPWOOD_BUILDS_HIP)
+if(SAPWOOD_HIP_ON_NVIDIA)
+  add_library(sapwood_hip_kernels OBJECT ${kernels} runtime/vendor.cu)
+  target_link_libraries(sapwood_hip_kernels PUBLIC sapwood_headers)
+  target_include_directories(sapwood_hip_kernels SYSTEM PRIVATE ${SAPWOOD_HIP_ON_NVIDIA})
+  target_compile_definitions(sapwood_hip_kernels PRIVATE SAPWOOD_BACKEND_HIP __HIP_PLATFORM_NVIDIA__)
+  target_compile_options(sapwood_hip_kernels PRIVATE --expt-relaxed-constexpr -Wno-deprecated-declarations
+                         --pre-include=${PROJECT_SOURCE_DIR}/scripts/hip/on_nvidia.h)
+  sapwood_backend(hip $<TARGET_OBJECTS:sapwood_hip_kernels>)
+  target_link_libraries(sapwood_engine_hip INTERFACE CUDA::cudart_static)
+elseif(SAPWOOD_BUILDS_HIP)
   sapwood_hip_objects(hip_objects ${kernels} runtime/vendor.cu)
   sapwood_backend(hip ${hip_objects})
   target_link_libraries(sapwood_engine_hip INTERFACE ${SAPWOOD_HIP_RUNTIME})

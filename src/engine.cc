@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "bin/matrix.h"
+#include "bin/sketch.h"
 #include "grow/trainer.h"
 #include "model.h"
+#include "objective/scores.h"
 #include "runtime/buffer.h"
 #include "runtime/context.h"
 #include "table/resident.h"
@@ -35,11 +37,24 @@ class DeviceEngine : public Engine {
     return std::make_shared<ResidentSparse>(table, threads);
   }
 
+  [[nodiscard]] std::unique_ptr<Sketch> MakeSketch(int device,
+                                                   SketchParams const& params) const override {
+    runtime::DeviceScope const scope{device};
+    return MakeDeviceSketch(params);
+  }
+
+  [[nodiscard]] std::shared_ptr<Scores> MakeScores(int device, std::int64_t rows,
+                                                   int outputs) const override {
+    runtime::DeviceScope const scope{device};
+    return std::make_shared<DeviceScores>(rows, outputs);
+  }
+
   [[nodiscard]] std::unique_ptr<Trainer> MakeTrainer(std::shared_ptr<BinnedMatrix const> matrix,
-                                                     GrowParams const& params) const override {
+                                                     GrowParams const& params,
+                                                     std::shared_ptr<Peers> peers) const override {
     auto packed = std::static_pointer_cast<PackedMatrix const>(matrix);
     runtime::DeviceScope const scope{packed->Device()};
-    return MakeDeviceTrainer(std::move(packed), params);
+    return MakeDeviceTrainer(std::move(packed), params, std::move(peers));
   }
 
   [[nodiscard]] std::unique_ptr<Model> MakeModel(int device, std::int64_t features,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "explain/explain.h"
+#include "explain/explainer.h"
 #include "forest.h"
 #include "predict/heaps.h"
 #include "predict/walk.h"
@@ -19,9 +20,10 @@ namespace sapwood {
 namespace {
 
 constexpr std::int64_t kResultBytes = std::int64_t{64} << 20;
-/// Heaps need a row for each thread, and enough trees to repay coding the rows.
+/// Heaps need a row for each thread, and enough steps to repay coding each column. With 28 columns,
+/// 20 deep trees were quicker without heaps and 100 with them.
 constexpr std::int64_t kHeapRowsPerProcessor = 64;
-constexpr int kLeastHeapTrees = 8;
+constexpr double kLeastHeapStepsPerColumn = 16;
 /// Making heaps costs about as much per node as they save on this many steps of a walk.
 constexpr double kStepsSavedPerNode = 2000;
 
@@ -153,6 +155,10 @@ class DeviceModel : public Model {
     Explain(table, range, intercepts, allocate, threads, true);
   }
 
+  std::unique_ptr<Explainer> MakeExplainer(TreeRange range, int threads) override {
+    return MakeDeviceExplainer({this, forest_, Map(), range, device_, threads});
+  }
+
  private:
   [[nodiscard]] int Trees() const { return static_cast<int>(forest_.Trees().size()); }
 
@@ -177,8 +183,7 @@ class DeviceModel : public Model {
   /// Null until these trees have been walked enough to pay for heaps. Both give the same bits.
   std::shared_ptr<HeapForest const> HeapsFor(std::int64_t rows, TreeRange const& range,
                                              int threads) {
-    if (rows < kHeapRowsPerProcessor * runtime::CurrentLimits().processors ||
-        range.end - range.begin < kLeastHeapTrees) {
+    if (rows < kHeapRowsPerProcessor * runtime::CurrentLimits().processors) {
       return nullptr;
     }
     double steps = 0;
@@ -188,9 +193,9 @@ class DeviceModel : public Model {
       nodes += static_cast<double>(forest_.Trees()[i].nodes.size());
     }
     double const saved = heaps_.NoteWork(range, steps * static_cast<double>(rows));
-    if (runtime::TestSetting("_SAPWOOD_HEAPS", saved >= kStepsSavedPerNode * nodes ? 1 : 0) == 0) {
-      return nullptr;
-    }
+    bool const pays = saved >= kStepsSavedPerNode * nodes &&
+                      steps >= kLeastHeapStepsPerColumn * forest_.Columns();
+    if (runtime::TestSetting("_SAPWOOD_HEAPS", pays ? 1 : 0) == 0) return nullptr;
     return heaps_.Get(range, [&] { return HeapForest::Make(forest_, range, threads); });
   }
 

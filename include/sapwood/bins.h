@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sapwood/span.h"
+#include "sapwood/table.h"
 
 namespace sapwood {
 
@@ -42,7 +43,8 @@ struct BitPackedBins {
 
 struct BinPage {
   std::int64_t rows;
-  std::variant<DenseBins, SparseBins, BitPackedBins> bins;
+  /// A table holds raw values, which the engine bins.
+  std::variant<DenseBins, SparseBins, BitPackedBins, Table const*> bins;
 };
 
 struct BinSource {
@@ -51,12 +53,27 @@ struct BinSource {
   std::int64_t entries{0};  ///< Values that are not missing.
   /// Calls its argument on each page in row order. A page is valid during that call only.
   std::function<void(std::function<void(BinPage const&)> const&)> for_each_page;
+  /// Keep no rows on the device, but read the pages again whenever they are needed.
+  bool paged{false};
+};
+
+/// Compressed rows of table-wide bins.
+struct HostBins {
+  std::vector<std::size_t> row_offsets;
+  std::vector<std::uint32_t> bins;
 };
 
 /// A quantised table on the device, in the engine's own layout. Immutable.
 class BinnedMatrix {
  public:
   virtual ~BinnedMatrix() = default;
+
+  /// Calls `use` on tables that cover the rows, each with the number of its first.
+  virtual void ForEachTable(int threads,
+                            std::function<void(Table const&, std::int64_t)> const& use) const = 0;
+  /// Not for a paged matrix.
+  [[nodiscard]] virtual HostBins Unpack(std::int64_t first_row, std::int64_t rows,
+                                        int threads) const = 0;
 };
 
 }  // namespace sapwood

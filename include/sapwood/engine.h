@@ -7,6 +7,9 @@
 
 #include "sapwood/bins.h"
 #include "sapwood/model.h"
+#include "sapwood/peers.h"
+#include "sapwood/scores.h"
+#include "sapwood/sketch.h"
 #include "sapwood/table.h"
 #include "sapwood/trainer.h"
 
@@ -30,8 +33,14 @@ class Engine {
   /// `table` is sparse and in host memory.
   [[nodiscard]] virtual std::shared_ptr<ResidentTable const> Upload(int device, Table const& table,
                                                                     int threads) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Sketch> MakeSketch(int device,
+                                                           SketchParams const& params) const = 0;
+  [[nodiscard]] virtual std::shared_ptr<Scores> MakeScores(int device, std::int64_t rows,
+                                                           int outputs) const = 0;
+  /// `peers` is null for a lone worker.
   [[nodiscard]] virtual std::unique_ptr<Trainer> MakeTrainer(
-      std::shared_ptr<BinnedMatrix const> matrix, GrowParams const& params) const = 0;
+      std::shared_ptr<BinnedMatrix const> matrix, GrowParams const& params,
+      std::shared_ptr<Peers> peers) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Model> MakeModel(int device, std::int64_t features,
                                                          int outputs) const = 0;
 };

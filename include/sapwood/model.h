@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
+#include "sapwood/explainer.h"
 #include "sapwood/span.h"
 #include "sapwood/table.h"
 
@@ -71,6 +73,9 @@ class Model {
   /// Rows x outputs x (features + 1) x (features + 1).
   virtual void ShapInteractions(Table const& table, TreeRange range, Intercepts intercepts,
                                 AllocateOutput const& allocate, int threads) = 0;
+
+  /// While it is in use the model must not grow, and the model and the range's weights must live.
+  [[nodiscard]] virtual std::unique_ptr<Explainer> MakeExplainer(TreeRange range, int threads) = 0;
 };
 
 }  // namespace sapwood

@@ -6,10 +6,12 @@
 #include <variant>
 #include <vector>
 
-#include "sapwood/bins.h"
 #include "sapwood/span.h"
 
 namespace sapwood {
+
+class BinnedMatrix;
+struct BinsView;
 
 enum class DType : std::uint8_t {
   kFloat16,
@@ -53,6 +55,7 @@ struct SparseRows {
 /// Each numeric value is read as the lower bound of its bin.
 struct BinnedRows {
   BinnedMatrix const* matrix;
+  BinsView const* part{nullptr};  ///< Null for all of it.
 };
 
 /// Column c's category k stands for codes[offsets[c] + k]. Empty when codes are the model's own.

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <tuple>
 #include <vector>
 
 #include "sapwood/model.h"
+#include "sapwood/scores.h"
 #include "sapwood/span.h"
 
 namespace sapwood {
@@ -85,9 +87,13 @@ struct Round {
   float learning_rate{1};
   std::uint64_t seed{0};
   Margins margins;  ///< Optional: the new trees are added to these.
+  /// If set, these stand in for the gradients and the margins: the engine differentiates `loss`.
+  std::shared_ptr<Scores> scores;
+  Loss loss;
+  std::uint64_t next_seed{0};  ///< A guess, which lets the next round start early.
   int threads{1};
   /// Receives tree `column * parallel_trees + member`, perhaps on several threads at once.
-  /// If `Grow` throws before the first call, the margins are as they were.
+
   std::function<void(int, GrownTree const&)> receive;
 };
 
@@ -95,6 +101,7 @@ struct Round {
 class Trainer {
  public:
   virtual ~Trainer() = default;
+  /// If it throws, the margins may hold some of the round.
   virtual void Grow(Round const& round) = 0;
 };
 

@@ -3,12 +3,21 @@
 Import this before ``xgboost``, and ``device="cuda"`` runs on Sapwood's kernels.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from sapwood import _loader
 
-__all__ = ["stats"]
+if TYPE_CHECKING:
+    from sapwood._explainer import TreeExplainer
+    from sapwood._matrix import QuantileDMatrix
+
+__all__ = ["QuantileDMatrix", "TreeExplainer", "stats"]
 __version__ = "0.1.0"
 
 _OPERATIONS = ("train", "predict", "leaf", "shap", "interactions", "bin")
+# These import xgboost, which must not happen before the plugin is in place.
+_LAZY = {"QuantileDMatrix": "sapwood._matrix", "TreeExplainer": "sapwood._explainer"}
 
 
 def stats() -> dict[str, dict[str, int]]:
@@ -16,10 +25,16 @@ def stats() -> dict[str, dict[str, int]]:
 
     For example ``{"train": {"cuda": 100}, "predict": {"cuda": 2, "fallback": 1}, ...}``.
     A place is a backend's name, ``"fallback"``, or ``"cpu"`` for a booster on the CPU.
-    ``train`` counts boosting rounds.
+    ``train`` counts boosting rounds, and ``bin`` matrices.
     """
     counts = _loader.counts()
     return {operation: counts.get(operation, {}) for operation in _OPERATIONS}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'sapwood' has no attribute '{name}'")
+    return getattr(importlib.import_module(_LAZY[name]), name)
 
 
 _loader.load()

@@ -1,4 +1,4 @@
-"""The command line: ``python -m sapwood info`` and ``python -m sapwood run``."""
+"""The command line: ``python -m sapwood`` with ``info``, ``selftest`` or ``run``."""
 
 import argparse
 import builtins
@@ -17,6 +17,14 @@ def _info() -> int:
     print(f"sapwood {sapwood.__version__}")
     print(_loader.describe(), end="")
     return 0 if _loader.is_attached() else 1
+
+
+def _selftest() -> int:
+    if _info() != 0:
+        return 1
+    from sapwood import _selftest  # It imports xgboost.
+
+    return _selftest.run()
 
 
 def _execute(path: Path) -> int:
@@ -58,12 +66,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m sapwood", description=sapwood.__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the host library, backends and devices")
+    commands.add_parser("selftest", help="check the kernels against XGBoost's CPU code")
     run = commands.add_parser("run", help="run an unchanged script with the plugin loaded")
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     # Whatever follows the script is the script's, even `--` or `--help`.
     args = parser.parse_args(sys.argv[1:3])
-    return _info() if args.command == "info" else _run(args.script, sys.argv[3:])
+    if args.command == "run":
+        return _run(args.script, sys.argv[3:])
+    return _info() if args.command == "info" else _selftest()
 
 
 if __name__ == "__main__":

@@ -5,16 +5,20 @@ import json
 import mmap
 import os
 import sys
+import threading
 import warnings
+from collections import Counter
 from pathlib import Path
 
 from sapwood import _xgboost
 
-_LIBRARIES = Path(__file__).parent / "lib"
-_BUNDLED_HOST = _LIBRARIES / "libxgboost.so.3"
+LIBRARIES = Path(__file__).parent / "lib"
+_BUNDLED_HOST = LIBRARIES / "libxgboost.so.3"
 
 _plugin: ctypes.CDLL | None = None
 _problem = "Sapwood is off, because SAPWOOD_BACKEND is `off`."
+_explained: Counter[tuple[str, str]] = Counter()
+_explained_lock = threading.Lock()
 
 
 class _UnusableError(Exception):
@@ -31,7 +35,7 @@ def _has_cuda_code(library: Path) -> bool:
         return data.rfind(b".nv_fatbin") >= 0
 
 
-def _choose_host(package: Path) -> None:
+def _load_host(package: Path) -> None:
     """Load the bundled host, unless that would take away XGBoost's own GPU support."""
     installed = _xgboost.own_library(package)
     if (
@@ -46,7 +50,6 @@ def _choose_host(package: Path) -> None:
             " machine, or install xgboost-cpu in place of xgboost if you want the CPU-only one."
         )
     ctypes.CDLL(str(_BUNDLED_HOST))
-    _xgboost.redirect_library(_BUNDLED_HOST)
 
 
 def _attach() -> ctypes.CDLL:
@@ -56,25 +59,30 @@ def _attach() -> ctypes.CDLL:
         found = f"xgboost {version} is installed" if package else "xgboost is not installed"
         raise _UnusableError(
             f"Sapwood is off, because {found}. Run `pip install xgboost=={_xgboost.VERSION}`."
+            " sapwood.TreeExplainer still works."
         )
     imported_first = _xgboost.has_loaded_library()
     if not imported_first:
-        _choose_host(package)
+        _load_host(package)
     os.environ["_SAPWOOD_QUIET"] = "1"
     try:
-        plugin = ctypes.CDLL(str(_LIBRARIES / "libsapwood.so"))
+        plugin = ctypes.CDLL(str(LIBRARIES / "libsapwood.so"))
     finally:
         del os.environ["_SAPWOOD_QUIET"]
     for function in (plugin.SapwoodLoad, plugin.SapwoodStats, plugin.SapwoodInfo):
         function.restype = ctypes.c_char_p
     problem = plugin.SapwoodLoad()
     if problem is None:
-        _xgboost.take_shortcuts(plugin)
+        if not imported_first:
+            _xgboost.redirect_library(_BUNDLED_HOST)
+        plugin.SapwoodPrivateModule.restype = ctypes.c_void_p
+        _xgboost.connect(ctypes.CDLL(None, handle=plugin.SapwoodPrivateModule()))
         return plugin
     if imported_first:
         raise _UnusableError(
             "Sapwood is off, because xgboost was imported first and its library cannot take the"
             " plugin. Put `import sapwood` before `import xgboost`, or set SAPWOOD_ENABLE=1."
+            " sapwood.TreeExplainer still works."
         )
     raise _UnusableError(problem.decode())
 
@@ -92,12 +100,23 @@ def load() -> None:
         _problem = f"Sapwood is off, because a library did not load ({error}). Reinstall Sapwood."
     if _plugin is not None:
         os.environ["SAPWOOD_ENABLE"] = "1"
-    elif "-m" not in sys.argv[:1] or "info" not in sys.argv[1:2]:  # `info` prints it instead.
+    elif sys.argv[:2] not in (["-m", "info"], ["-m", "selftest"]):  # These print it instead.
         warnings.warn(_problem, RuntimeWarning, stacklevel=3)
 
 
+def count(operation: str, place: str) -> None:
+    """Count a call that does not pass through the plugin."""
+    with _explained_lock:
+        _explained[operation, place] += 1
+
+
 def counts() -> dict[str, dict[str, int]]:
-    return {} if _plugin is None else json.loads(_plugin.SapwoodStats())
+    found: dict[str, dict[str, int]] = {} if _plugin is None else json.loads(_plugin.SapwoodStats())
+    with _explained_lock:
+        for (operation, place), calls in _explained.items():
+            places = found.setdefault(operation, {})
+            places[place] = places.get(place, 0) + calls
+    return found
 
 
 def is_attached() -> bool:

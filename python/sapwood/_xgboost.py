@@ -1,14 +1,31 @@
-"""All that Sapwood knows of the inside of XGBoost's Python package."""
+"""All that Sapwood knows of the inside of XGBoost's Python package.
 
+Nothing here changes a package of another version.
+"""
+
+import contextlib
+import contextvars
 import ctypes
-import importlib.machinery
+import functools
 import importlib.util
+import json
+import math
 import sys
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+from sapwood import _workers
+from sapwood._import_hooks import when_imported
 
 VERSION = "3.4.1"
+
+# While set, a QuantileDMatrix is binned on this device; its data is one batch or an iterator's.
+_binning: contextvars.ContextVar[tuple[str, bool] | None] = contextvars.ContextVar(
+    "binning", default=None
+)
 
 
 def find_package() -> Path | None:
@@ -32,53 +49,129 @@ def has_loaded_library() -> bool:
     return "xgboost.libpath" in sys.modules
 
 
-class _PatchingLoader(importlib.machinery.SourceFileLoader):
-    def __init__(self, name: str, path: str, patch: Callable[[ModuleType], None]) -> None:
-        super().__init__(name, path)
-        self._patch = patch
-
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        self._patch(module)
-
-
-class _PatchingFinder:
-    def __init__(self, name: str, patch: Callable[[ModuleType], None]) -> None:
-        self._name = name
-        self._patch = patch
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != self._name:
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path, target)
-        if spec is not None and spec.origin is not None:
-            spec.loader = _PatchingLoader(name, spec.origin, self._patch)
-        return spec
-
-
-def _when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
-        patch(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _PatchingFinder(name, patch))
-
-
 def redirect_library(library: Path) -> None:
     """Have the package load `library` when it is imported. It has no setting for that."""
 
     def patch(module: ModuleType) -> None:
         vars(module)["find_lib_path"] = lambda: [str(library)]
 
-    _when_imported("xgboost.libpath", patch)
+    when_imported("xgboost.libpath", patch)
 
 
-def take_shortcuts(plugin: ctypes.CDLL) -> None:
-    """Have the package call the plugin's quicker forms of two C functions (plugin/shortcuts.h)."""
+def connect(plugin: ctypes.CDLL) -> None:
+    """Route to the plugin what XGBoost's registries do not reach."""
+    when_imported("xgboost._c_api", functools.partial(_patch_c_api, plugin))
+    when_imported("xgboost.core", functools.partial(_patch_results, plugin))
+    when_imported("xgboost.sklearn", _patch_estimators)
+    when_imported("xgboost.dask", _patch_dask)
+    when_imported("xgboost.spark.core", _patch_spark)
 
-    def patch(module: ModuleType) -> None:
-        module._LIB.XGBoosterUpdateOneIter = plugin.SapwoodPrivateUpdateOneIter
-        module._LIB.XGBoosterReset = plugin.SapwoodPrivateReset
 
-    _when_imported("xgboost._c_api", patch)
+@contextlib.contextmanager
+def binning_on(device: str, data: object) -> Iterator[None]:
+    """An empty `device` is the default one."""
+    token = _binning.set((device, not isinstance(data, sys.modules["xgboost"].DataIter)))
+    try:
+        yield
+    finally:
+        _binning.reset(token)
+
+
+def _patch_c_api(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    """See plugin/python_calls.cc."""
+    library = module._LIB
+    for name in (
+        "BoosterUpdateOneIter",
+        "BoosterEvalOneIter",
+        "BoosterPredictFromDMatrix",
+        "BoosterReset",
+    ):
+        setattr(library, f"XG{name}", plugin[f"SapwoodXG{name}"])
+    library.XGDMatrixSetInfoFromInterface = plugin.SapwoodXGDMatrixSetInfoFromInterface
+    stock = library.XGQuantileDMatrixCreateFromCallback
+
+    def create(*arguments: Any) -> Any:
+        request = _binning.get()
+        if request is None:
+            return stock(*arguments)
+        _binning.set(None)  # An iterator may make matrices of its own.
+        _, proxy, ref, reset, advance, config, out = arguments
+        (device, one_batch), options = request, json.loads(config)
+        status = plugin.SapwoodQuantise(
+            *(device.encode(), proxy, ref, reset, advance, one_batch),
+            ctypes.c_float(options["missing"]),
+            options.get("nthread") or 0,
+            256 if options.get("max_bin") is None else options["max_bin"],
+            out,
+        )
+        return status if status != 0 or out._obj.value else stock(*arguments)
+
+    library.XGQuantileDMatrixCreateFromCallback = create
+
+
+def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    stock = module._prediction_output
+
+    def output(shape: Any, dimensions: Any, data: Any, is_cuda: bool) -> Any:
+        owner = ctypes.c_void_p()
+        plugin.SapwoodTakeResult(data, ctypes.byref(owner))
+        if not owner:
+            return stock(shape, dimensions, data, is_cuda)
+        sizes = shape[: dimensions.value]
+        values = (ctypes.c_float * math.prod(sizes)).from_address(ctypes.addressof(data.contents))
+        weakref.finalize(values, plugin.SapwoodFreeResult, owner).atexit = False
+        return module.np.frombuffer(values, "float32").reshape(sizes)
+
+    vars(module)["_prediction_output"] = output
+
+
+def _patch_estimators(module: ModuleType) -> None:
+    base: Any = module.XGBModel
+    stock = base._create_dmatrix
+
+    @functools.wraps(stock)
+    def create_dmatrix(self: Any, ref: Any, **options: Any) -> Any:
+        with binning_on(self.device or "", options["data"]):
+            return stock(self, ref, **options)
+
+    def get_state(self: Any) -> Any:
+        state = super(base, self).__getstate__()
+        device = state.get("device")
+        if isinstance(device, str) and device.partition(":")[0] == "hip":
+            return state | {"device": device.replace("hip", "gpu")}  # Stock XGBoost rejects `hip`.
+        return state
+
+    base._create_dmatrix = create_dmatrix
+    base.__getstate__ = get_state
+
+
+def _patch_dask(module: ModuleType) -> None:
+    stock = module._train_async
+
+    @functools.wraps(stock)
+    async def train(**options: Any) -> Any:
+        if options["params"].get("device") not in (None, "cpu"):
+            workers = module._get_workers_from_data(options["dtrain"], options["evals"])
+            await _workers.check_dask(options["client"], workers)
+        return await stock(**options)
+
+    vars(module)["_train_async"] = train
+
+
+def _patch_spark(module: ModuleType) -> None:
+    # The functions that Spark sends to its tasks take this module's globals with them.
+    vars(module)["CommunicatorContext"] = _workers.checked_for_spark(module.CommunicatorContext)
+
+    def patch(model_class: Any) -> None:
+        stock = model_class._get_predict_func
+
+        @functools.wraps(stock)
+        def get_predict_func(self: Any) -> Any:
+            session = module.SparkSession.getActiveSession()
+            on_gpu = session is not None and self._run_on_gpu(session)
+            return _workers.on_the_tasks_gpu(stock(self)) if on_gpu else stock(self)
+
+        model_class._get_predict_func = get_predict_func
+
+    patch(module._SparkXGBModel)
+    patch(module._ClassificationModel)

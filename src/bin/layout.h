@@ -41,6 +41,9 @@ SAPWOOD_HOST_DEVICE std::uint32_t ByteOfSlot(std::uint32_t slot, bool masked) {
 
 struct BinsView {
   std::int64_t rows;
+  /// The rows that are here. Pointers are placed as if the earlier ones were too.
+  std::int64_t first_row;
+  std::int64_t end_row;
   std::int32_t features;
   std::uint32_t total_bins;
   FeatureLayout const* feature_layout;
@@ -58,6 +61,8 @@ struct BinsView {
 
   std::int64_t const* row_offsets;
   std::uint32_t const* entries;  ///< Rising within a row.
+
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::int64_t RowsHere() const { return end_row - first_row; }
 
   [[nodiscard]] SAPWOOD_HOST_DEVICE std::uint32_t ByteAt(std::int64_t row,
                                                          std::uint32_t byte) const {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <limits>
 
-#include "bin/repack.h"
+#include "bin/page_reader.h"
 #include "runtime/context.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
@@ -17,7 +17,9 @@ constexpr std::int64_t kSlotsPerEntry = 12;
 /// Splitting reads one byte per row. Up to this width the transpose moves fewer bytes than the rows
 /// would; beyond it histograms dwarf the split anyway.
 constexpr std::uint32_t kMaxTransposedRowBytes = 64;
-constexpr std::int64_t kUploadBytes = std::int64_t{64} << 20;
+constexpr std::int64_t kPartBytes = std::int64_t{64} << 20;
+/// What training one tree keeps for each row: gradient, margin, label, position and list entry.
+constexpr std::int64_t kTrainingBytesPerRow = 24;
 
 struct Format {
   bool masked;
@@ -48,67 +50,19 @@ Format ChooseFormat(std::vector<FeatureLayout> const& features, bool complete) {
   return saving > 0 || (saving == 0 && splits_a_feature) ? masked : coded;
 }
 
-using UsePart = std::function<void(PageView const&, std::int64_t first_row)>;
+/// Where row 0 would lie if `data` held the rows from one that is `before` elements further on.
+template <typename T>
+T const* Rebased(T const* data, std::int64_t before) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave an allocation.
+  return reinterpret_cast<T const*>(reinterpret_cast<std::uintptr_t>(data) - before * sizeof(T));
+}
 
-/// Brings a source's pages to the device, a bounded part at a time.
-class PageReader {
- public:
-  PageReader(std::int64_t features, int threads, UsePart use)
-      : features_{features}, threads_{threads}, use_{std::move(use)} {}
-
-  void ReadAll(BinSource const& source) {
-    source.for_each_page([&](BinPage const& page) {
-      if (page.rows == 0) return;
-      std::visit([&](auto const& bins) { Read(bins, page.rows); }, page.bins);
-    });
-  }
-
- private:
-  void Read(BitPackedBins const& bins, std::int64_t rows) {
-    Use({bins.bytes, nullptr, rows, bins.row_stride, bins.bits, bins.null, true,
-         bins.row_stride == features_});
-  }
-
-  void Read(DenseBins const& bins, std::int64_t rows) {
-    std::int64_t const row_bytes = features_ * bins.bytes_per_bin;
-    std::int64_t const step = std::max<std::int64_t>(1, kUploadBytes / row_bytes);
-    for (std::int64_t row = 0; row < rows; row += step) {
-      std::int64_t const count = std::min(step, rows - row);
-      Stage(static_cast<std::uint8_t const*>(bins.bins) + row * row_bytes, count * row_bytes);
-      Use({bytes_.data(), nullptr, count, features_, 8 * bins.bytes_per_bin, ~0U, false, true});
-    }
-  }
-
-  void Read(SparseBins const& bins, std::int64_t rows) {
-    std::size_t const* const end = bins.row_offsets + rows;
-    for (std::size_t const* row = bins.row_offsets; row != end;) {
-      std::size_t const* next = std::upper_bound(row + 1, end, *row + kUploadBytes / 4);
-      Stage(bins.bins + *row, (*next - *row) * sizeof(std::uint32_t));
-      offsets_.Reserve(next - row + 1);
-      runtime::Upload(offsets_.data(), row, (next - row + 1) * sizeof(std::size_t), threads_);
-      Use({bytes_.data(), offsets_.data(), next - row, 0, 32, ~0U, false, false});
-      row = next;
-    }
-  }
-
-  void Stage(void const* data, std::size_t bytes) {
-    bytes_.Reserve(bytes);
-    runtime::Upload(bytes_.data(), data, bytes, threads_);
-  }
-
-  void Use(PageView const& part) {
-    use_(part, next_row_);
-    next_row_ += part.rows;
-    runtime::Wait();  // The part's memory is about to be reused.
-  }
-
-  std::int64_t features_;
-  int threads_;
-  UsePart use_;
-  std::int64_t next_row_{0};
-  Buffer<std::uint8_t> bytes_;
-  Buffer<std::int64_t> offsets_;
-};
+bool LeavesRoomToTrain(std::int64_t bytes, std::int64_t rows) {
+  // Asking takes as long as repacking a small table.
+  constexpr std::int64_t kWorthAsking = std::int64_t{1} << 20;
+  return bytes < kWorthAsking || bytes + kTrainingBytesPerRow * rows <=
+                                     static_cast<std::int64_t>(runtime::AvailableBytes());
+}
 
 }  // namespace
 
@@ -120,81 +74,110 @@ PackedMatrix::PackedMatrix(BinSource const& source, int threads)
   if (source.rows > std::numeric_limits<std::int32_t>::max()) {
     throw Unsupported{"the matrix has more than 2^31 rows"};
   }
-  std::vector<FeatureLayout> features(cuts_.categorical.size());
+  features_.resize(cuts_.categorical.size());
   int categorical = 0;
-  for (std::size_t f = 0; f < features.size(); ++f) {
-    features[f] = {cuts_.offsets[f], cuts_.offsets[f + 1] - cuts_.offsets[f], 0,
-                   cuts_.categorical[f] != 0 ? categorical++ : -1};
+  for (std::size_t f = 0; f < features_.size(); ++f) {
+    features_[f] = {cuts_.offsets[f], cuts_.offsets[f + 1] - cuts_.offsets[f], 0,
+                    cuts_.categorical[f] != 0 ? categorical++ : -1};
   }
   view_.rows = source.rows;
-  view_.features = static_cast<std::int32_t>(features.size());
+  view_.features = static_cast<std::int32_t>(features_.size());
   view_.total_bins = cuts_.offsets.back();
   view_.cuts = cut_values_.data();
 
-  Format const format = ChooseFormat(features, source.entries == source.rows * view_.features);
+  Format const format = ChooseFormat(features_, source.entries == source.rows * view_.features);
   std::uint32_t slots = 0;
-  for (auto& feature : features) {
+  for (auto& feature : features_) {
     feature.first_slot = slots;
     slots += format.Slots(feature.bins);
   }
-  feature_layout_ = Buffer<FeatureLayout>{features};
+  feature_layout_ = Buffer<FeatureLayout>{features_};
   view_.feature_layout = feature_layout_.data();
 
-  std::int64_t const row_bytes = format.RowBytes(features);
+  std::int64_t const row_bytes = format.RowBytes(features_);
   std::int64_t const rows = std::max<std::int64_t>(1, source.rows);
   if (row_bytes <= 2 * kUnitBytes + kSlotsPerEntry * source.entries / rows) {
     view_.masked = format.masked;
     view_.bins_per_slot = format.bins_per_slot;
     view_.row_bytes = static_cast<std::uint32_t>(row_bytes);
-    one_slot_each_ = slots == features.size();
-    PackDense(source, features, threads);
-    if (row_bytes <= kMaxTransposedRowBytes) {
+    view_.lookup_row_stride = row_bytes;
+    view_.lookup_byte_stride = 1;
+    one_slot_each_ = slots == features_.size();
+    LayOutSlots();
+  }
+  if (source.paged && source.rows > 0) {
+    pages_ = source;
+  } else {
+    PackWhole(source, threads);
+    if (view_.dense != nullptr && row_bytes <= kMaxTransposedRowBytes) {
       AddTranspose(format.masked ? DivideUp(slots, kMaskedUnitSlots) * kUnitBytes : slots);
     }
-  } else {
-    PackSparse(source, threads);
   }
   runtime::Wait();
 }
 
-void PackedMatrix::PackDense(BinSource const& source, std::vector<FeatureLayout> const& features,
-                             int threads) {
+void PackedMatrix::LayOutSlots() {
   std::vector<SlotLayout> slots(view_.row_bytes);
-  for (std::uint32_t f = 0; f < features.size(); ++f) {
-    std::uint32_t slot = features[f].first_slot;
-    for (std::uint32_t first = 0; first < features[f].bins; first += view_.bins_per_slot) {
+  for (std::uint32_t f = 0; f < features_.size(); ++f) {
+    FeatureLayout const& feature = features_[f];
+    std::uint32_t slot = feature.first_slot;
+    for (std::uint32_t first = 0; first < feature.bins; first += view_.bins_per_slot) {
       slots[ByteOfSlot(slot++, view_.masked)] = {
-          features[f].first_bin + first, std::min(view_.bins_per_slot, features[f].bins - first), f,
-          first};
+          feature.first_bin + first, std::min(view_.bins_per_slot, feature.bins - first), f, first};
     }
   }
   slot_layout_ = Buffer<SlotLayout>{slots};
-  dense_ = Buffer<std::uint8_t>(std::max<std::int64_t>(1, view_.rows) * view_.row_bytes);
   view_.slot_layout = slot_layout_.data();
-  view_.dense = view_.lookup = dense_.data();
-  view_.lookup_row_stride = view_.row_bytes;
-  view_.lookup_byte_stride = 1;
+}
 
+void PackedMatrix::PackDense(PageView const& part, std::uint8_t* out,
+                             Buffer<BinPlace>* places) const {
+  if (part.by_feature) return GatherSlots(part, view_, out);
+  if (places->size() == 0) *places = PlaceBins(view_);
+  ScatterSlots(part, view_, places->data(), out);
+}
+
+void PackedMatrix::PackSparse(PageView const& part, std::int64_t* offsets,
+                              Buffer<std::uint32_t>* entries) const {
+  entries->Grow(CountEntries(part, offsets));
+  CopyEntries(part, view_, offsets, entries->data());
+}
+
+void PackedMatrix::PackWhole(BinSource const& source, int threads) {
+  bool const dense = view_.row_bytes != 0;
+  if (!LeavesRoomToTrain(dense ? view_.rows * view_.row_bytes : 4 * source.entries, view_.rows)) {
+    throw OutOfMemory{"device memory ran out"};
+  }
+  if (dense) {
+    dense_ = Buffer<std::uint8_t>(std::max<std::int64_t>(1, view_.rows) * view_.row_bytes);
+  } else {
+    row_offsets_ = Buffer<std::int64_t>(view_.rows + 1);
+    entries_ = Buffer<std::uint32_t>(source.entries);
+    row_offsets_.Zero();
+  }
   Buffer<BinPlace> places;
-  PageReader{view_.features, threads,
-             [&](PageView const& part, std::int64_t first_row) {
-               std::uint8_t* out = dense_.data() + first_row * view_.row_bytes;
-               if (part.by_feature) {
-                 GatherSlots(part, view_, out);
-                 return;
-               }
-               if (places.size() == 0) places = PlaceBins(view_);
-               ScatterSlots(part, view_, places.data(), out);
-             }}
-      .ReadAll(source);
+  ForEachPagePart(source, view_, {view_.rows, kPartBytes}, threads,
+                  [&](PageView const& part, std::int64_t first_row) {
+                    if (dense) {
+                      PackDense(part, dense_.data() + first_row * view_.row_bytes, &places);
+                    } else {
+                      PackSparse(part, row_offsets_.data() + first_row, &entries_);
+                    }
+                  });
+  view_.end_row = view_.rows;
+  view_.dense = view_.lookup = dense_.data();
+  view_.row_offsets = row_offsets_.data();
+  view_.entries = entries_.data();
 }
 
 void PackedMatrix::AddTranspose(std::uint32_t used_bytes) {
   std::int64_t const stride = RoundUp(view_.rows, 128);
+  // It only saves time.
+  if (!LeavesRoomToTrain(stride * used_bytes, 2 * view_.rows)) return;
   try {
     transpose_ = Buffer<std::uint8_t>(stride * used_bytes);
   } catch (OutOfMemory const&) {
-    return;  // It only saves time.
+    return;
   }
   Transpose(view_, used_bytes, stride, transpose_.data());
   view_.lookup = transpose_.data();
@@ -202,19 +185,80 @@ void PackedMatrix::AddTranspose(std::uint32_t used_bytes) {
   view_.lookup_byte_stride = stride;
 }
 
-void PackedMatrix::PackSparse(BinSource const& source, int threads) {
-  row_offsets_ = Buffer<std::int64_t>(view_.rows + 1);
-  entries_ = Buffer<std::uint32_t>(source.entries);
-  row_offsets_.Zero();
-  PageReader{view_.features, threads,
-             [&](PageView const& part, std::int64_t first_row) {
-               std::int64_t const end = CountEntries(part, row_offsets_.data() + first_row);
-               entries_.Grow(end);
-               CopyEntries(part, view_, row_offsets_.data() + first_row, entries_.data());
-             }}
-      .ReadAll(source);
-  view_.row_offsets = row_offsets_.data();
-  view_.entries = entries_.data();
+void PackedMatrix::ForEachPart(int threads, std::function<void(BinsView const&)> const& use) const {
+  if (!pages_) return use(view_);
+  // Two parts in the source's form and one in ours are on the device at once.
+  constexpr std::int64_t kShareOfMemory = 6;
+  std::int64_t const bytes =
+      std::min(kPartBytes, static_cast<std::int64_t>(runtime::AvailableBytes()) / kShareOfMemory);
+  std::int64_t const row_bytes = std::max<std::int64_t>(view_.row_bytes, kUnitBytes);
+  PartLimits const limits{
+      runtime::TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)),
+      bytes};
+  Buffer<std::uint8_t> dense;
+  Buffer<BinPlace> places;
+  Buffer<std::int64_t> offsets;
+  Buffer<std::uint32_t> entries;
+  ForEachPagePart(*pages_, view_, limits, threads,
+                  [&](PageView const& part, std::int64_t first_row) {
+                    BinsView view = view_;
+                    view.first_row = first_row;
+                    view.end_row = first_row + part.rows;
+                    if (view_.row_bytes != 0) {
+                      dense.Reserve(part.rows * row_bytes);
+                      PackDense(part, dense.data(), &places);
+                      view.dense = view.lookup = Rebased(dense.data(), first_row * row_bytes);
+                    } else {
+                      offsets.Reserve(part.rows + 1);
+                      offsets.Zero();
+                      PackSparse(part, offsets.data(), &entries);
+                      view.row_offsets = Rebased(offsets.data(), first_row);
+                      view.entries = entries.data();
+                    }
+                    use(view);
+                  });
+}
+
+void PackedMatrix::ForEachTable(int threads,
+                                std::function<void(Table const&, std::int64_t)> const& use) const {
+  runtime::DeviceScope const scope{device_};
+  ForEachPart(threads, [&](BinsView const& part) {
+    Table table;
+    table.layout = BinnedRows{this, &part};
+    table.memory = Memory::kDevice;
+    table.rows = part.end_row - part.first_row;
+    table.columns = part.features;
+    use(table, part.first_row);
+  });
+}
+
+HostBins PackedMatrix::Unpack(std::int64_t first_row, std::int64_t rows, int threads) const {
+  runtime::DeviceScope const scope{device_};
+  HostBins out{std::vector<std::size_t>(rows + 1), {}};
+  if (view_.dense == nullptr) {
+    runtime::Download(out.row_offsets.data(), view_.row_offsets + first_row,
+                      (rows + 1) * sizeof(std::size_t), threads);
+    std::size_t const first = out.row_offsets.front();
+    for (std::size_t& offset : out.row_offsets) offset -= first;
+    out.bins.resize(out.row_offsets.back());
+    runtime::Download(out.bins.data(), view_.entries + first,
+                      out.bins.size() * sizeof(std::uint32_t), threads);
+    return out;
+  }
+  std::vector<std::uint8_t> bytes(rows * view_.row_bytes);
+  runtime::Download(bytes.data(), view_.dense + first_row * view_.row_bytes, bytes.size(), threads);
+  BinsView view = view_;
+  view.lookup = bytes.data();
+  view.lookup_row_stride = view_.row_bytes;
+  view.lookup_byte_stride = 1;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (FeatureLayout const& feature : features_) {
+      int const bin = view.Bin(row, feature);
+      if (bin != kMissingBin) out.bins.push_back(feature.first_bin + bin);
+    }
+    out.row_offsets[row + 1] = out.bins.size();
+  }
+  return out;
 }
 
 }  // namespace sapwood

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <vector>
 
 #include "bin/layout.h"
+#include "bin/repack.h"
 #include "runtime/buffer.h"
 #include "sapwood/bins.h"
 
@@ -16,21 +19,37 @@ class PackedMatrix : public BinnedMatrix {
   PackedMatrix(BinSource const& source, int threads);
 
   [[nodiscard]] int Device() const { return device_; }
+  /// If the matrix is paged, this holds no rows.
   [[nodiscard]] BinsView const& View() const { return view_; }
   [[nodiscard]] Cuts const& HostCuts() const { return cuts_; }
   [[nodiscard]] std::int64_t Entries() const { return entries_count_; }
   /// Dense, with every feature in a single slot.
   [[nodiscard]] bool OneSlotEach() const { return one_slot_each_; }
+  [[nodiscard]] bool Paged() const { return pages_.has_value(); }
+
+  /// Views that cover the rows in order: one, unless the matrix is paged. `use` queues kernels.
+  void ForEachPart(int threads, std::function<void(BinsView const&)> const& use) const;
+
+  void ForEachTable(int threads,
+                    std::function<void(Table const&, std::int64_t)> const& use) const override;
+  [[nodiscard]] HostBins Unpack(std::int64_t first_row, std::int64_t rows,
+                                int threads) const override;
 
  private:
-  void PackDense(BinSource const& source, std::vector<FeatureLayout> const& features, int threads);
-  void PackSparse(BinSource const& source, int threads);
+  void LayOutSlots();
+  /// These two write a part's rows at `out`, or continue from `offsets[0]`.
+  void PackDense(PageView const& part, std::uint8_t* out, Buffer<BinPlace>* places) const;
+  void PackSparse(PageView const& part, std::int64_t* offsets,
+                  Buffer<std::uint32_t>* entries) const;
+  void PackWhole(BinSource const& source, int threads);
   void AddTranspose(std::uint32_t used_bytes);
 
   int device_;
   Cuts cuts_;
   std::int64_t entries_count_;
   bool one_slot_each_{false};
+  std::vector<FeatureLayout> features_;
+  std::optional<BinSource> pages_;
   BinsView view_{};
   Buffer<FeatureLayout> feature_layout_;
   Buffer<float> cut_values_;

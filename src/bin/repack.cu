@@ -11,6 +11,7 @@ SAPWOOD_DEVICE std::int64_t RowStart(PageView const& page, std::int64_t row) {
 }
 
 SAPWOOD_DEVICE std::uint32_t Symbol(PageView const& page, std::int64_t i) {
+  i += page.first_symbol;
   if (page.bits == 8) return page.bytes[i];
   if (!page.bit_packed) {
     return page.bits == 16 ? reinterpret_cast<std::uint16_t const*>(page.bytes)[i]
@@ -23,6 +24,29 @@ SAPWOOD_DEVICE std::uint32_t Symbol(PageView const& page, std::int64_t i) {
   }
   return static_cast<std::uint32_t>(window >> (-end & 7) & ((std::uint64_t{1} << page.bits) - 1));
 }
+
+/// A thread owns a cell. A value beyond its feature's cuts takes the nearest bin, as in XGBoost.
+struct FindBins {
+  static constexpr int kThreads = 256;
+  Cells cells;
+  BinsView matrix;
+  std::uint32_t* symbols;
+
+  SAPWOOD_DEVICE void operator()() const {
+    if (GridThread() >= cells.count) return;
+    auto const [feature, value] = cells.At(static_cast<std::uint32_t>(GridThread()));
+    std::uint32_t symbol = ~0U;
+    if (!IsNaN(value) && feature < static_cast<std::uint32_t>(matrix.features)) {
+      FeatureLayout const layout = matrix.feature_layout[feature];
+      symbol = layout.categorical_index >= 0
+                   ? static_cast<std::uint32_t>(
+                         Max(0.0F, Min(value, static_cast<float>(layout.bins - 1))))
+                   : CountAtMost(matrix.cuts + layout.first_bin, layout.bins - 1, value);
+      if (cells.row_offsets != nullptr) symbol += layout.first_bin;
+    }
+    symbols[GridThread()] = symbol;
+  }
+};
 
 /// A thread owns a slot.
 struct FindPlaces {
@@ -165,6 +189,10 @@ struct CopyRows {
 };
 
 }  // namespace
+
+void BinCells(Cells const& cells, BinsView const& matrix, std::uint32_t* symbols) {
+  Launch(FindBins{cells, matrix, symbols}, DivideUp(cells.count, FindBins::kThreads));
+}
 
 Buffer<BinPlace> PlaceBins(BinsView const& matrix) {
   Buffer<BinPlace> places(matrix.total_bins);

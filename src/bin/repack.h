@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "bin/cells.h"
 #include "bin/layout.h"
 #include "runtime/buffer.h"
 
@@ -17,9 +18,13 @@ struct PageView {
   std::int64_t row_stride;
   int bits;
   std::uint32_t null;
-  bool bit_packed;  ///< Otherwise symbols are native integers.
-  bool by_feature;  ///< Symbol k is feature k's own bin; otherwise a table-wide bin.
+  bool bit_packed;            ///< Otherwise symbols are native integers.
+  bool by_feature;            ///< Symbol k is feature k's own bin; otherwise a table-wide bin.
+  std::int64_t first_symbol;  ///< Of bit-packed rows.
 };
+
+/// Writes a 32-bit symbol for each cell: by feature if the cells are dense, and ~0 if missing.
+void BinCells(Cells const& cells, BinsView const& matrix, std::uint32_t* symbols);
 
 /// Where a table-wide bin goes in a dense row.
 struct BinPlace {

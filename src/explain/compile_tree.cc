@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/context.h"
+#include "runtime/parallel.h"
 #include "sapwood/error.h"
 
 namespace sapwood {
@@ -11,6 +13,8 @@ namespace {
 
 constexpr int kPointChoices[] = {2, 3, 4, 6, 8};
 constexpr int kMaxPoints = 8;
+constexpr int kMaxHeldPoints = 8;
+
 /// Shares that miss 1 by more than rounding take the steps that allow for it.
 constexpr float kShareTolerance = 3e-7F;
 constexpr int kTooTall = 1 << 20;
@@ -44,6 +48,7 @@ class Compiler {
                          : *std::lower_bound(std::begin(kPointChoices), std::end(kPointChoices),
                                              DivideUp(needed, out_.walks));
     AddSteps(RegisterHeight(out_.points, vector, pairs));
+    if (pairs) ChoosePairForm(vector);
     return std::move(out_);
   }
 
@@ -64,6 +69,22 @@ class Compiler {
     double reach;  // The chance of getting here, by cover.
     Edge earlier;
   };
+
+  /// A walk may take more points than it needs, for the slots that come with them.
+  void ChoosePairForm(bool vector) {
+    out_.form = ShapForm::kPairs;
+    if (vector || out_.walks > 1) return;
+    auto const most = runtime::TestSetting("_SAPWOOD_HELD_POINTS", kMaxHeldPoints);
+    int const affordable = std::max(out_.points, kLeastUnheldPoints);
+    for (int const points : kPointChoices) {
+      if (points < out_.points || HeldStackLevels(points) < out_.stack_levels) continue;
+      if (points > affordable || points > most) break;
+      out_.points = points;
+      out_.form = ShapForm::kHeldPairs;
+      return;
+    }
+    out_.points = affordable;
+  }
 
   /// Returns what a split holds for this leaf.
   float AddLeaf(std::uint32_t id, double reach) {
@@ -218,11 +239,25 @@ class Compiler {
 
 }  // namespace
 
-CompiledTree CompileTree(FlatTree const& tree, float weight, int outputs, int columns, bool pairs) {
-  if (tree.depth > std::numeric_limits<std::uint16_t>::max()) {
-    throw Unsupported{"a tree is more than 65,535 levels deep"};
+std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& range, bool pairs,
+                                       int threads) {
+  if (forest.Columns() >= (pairs ? 1 << 15 : 1 << ShapTest::kColumnBits)) {
+    throw Unsupported{"the model uses too many features to explain on the device"};
   }
-  return Compiler{tree, weight, outputs, columns}.Run(pairs);
+  std::vector<CompiledTree> trees(range.end - range.begin);
+  runtime::ParallelFor(
+      range.end - range.begin, 1, threads, [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          auto const index = static_cast<int>(range.begin + i);
+          FlatTree const& tree = forest.Trees()[index];
+          if (tree.depth > std::numeric_limits<std::uint16_t>::max()) {
+            throw Unsupported{"a tree is more than 65,535 levels deep"};
+          }
+          trees[i] =
+              Compiler{tree, WeightOf(range, index), forest.Outputs(), forest.Columns()}.Run(pairs);
+        }
+      });
+  return trees;
 }
 
 }  // namespace sapwood

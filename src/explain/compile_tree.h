@@ -18,8 +18,10 @@ struct CompiledTree {
   int points{0};                        ///< Per walk.
   int walks{0};
   int stack_levels{0};
+  ShapForm form{ShapForm::kValues};
 };
 
-CompiledTree CompileTree(FlatTree const& tree, float weight, int outputs, int columns, bool pairs);
+std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& range, bool pairs,
+                                       int threads);
 
 }  // namespace sapwood

@@ -1,3 +1,4 @@
+// Explanations in XGBoost's layouts.
 #pragma once
 
 #include "explain/program.h"

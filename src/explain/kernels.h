@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "explain/program.h"
+#include "sapwood/explainer.h"
 #include "table/chunk.h"
 
 namespace sapwood {
@@ -39,23 +40,21 @@ struct ShapWork {
   int depth;
 };
 
-/// out[column * padded_rows + row]; the padding repeats the last row.
-void TransposeChunk(Chunk const& chunk, std::int32_t padded_rows, float* out);
+/// out[column * stride + row]; the padding repeats the last row.
+void TransposeChunk(Chunk const& chunk, std::int64_t stride, float* out);
 
-/// The most blocks that `AddShapSums` runs, and the scratch that each needs.
+/// The most blocks that `AddShapSums` runs.
 int ShapBlocks();
-std::size_t ShapScratchBytesPerBlock(ShapClass const& walks, bool pairs);
-void AddShapSums(ShapWork const& work, ShapClass const& walks, bool pairs);
+/// How many of them run at once.
+int ResidentShapBlocks(ShapClass const& walks);
+std::size_t ShapScratchBytesPerBlock(ShapClass const& walks);
+void AddShapSums(ShapWork const& work, ShapClass const& walks);
 
-struct ShapResults {
+/// A chunk's finished sums.
+struct ShapTotals {
   float const* sums;
   std::int32_t const* pair_cells;  ///< Null for values alone.
-  std::int32_t const* feature_of_column;
-  float const* expected_values;
-  float const* intercepts;
-  std::int64_t intercept_stride;  ///< From row to row.
   std::int64_t cells;
-  std::int64_t features;
   std::int32_t rows;
   std::int32_t padded_rows;
   int parts;
@@ -63,7 +62,27 @@ struct ShapResults {
   int outputs;
 };
 
-/// Adds up the parts into XGBoost's layout. `out` starts as zeros.
-void WriteShapResults(ShapResults const& results, float* out);
+/// The stride of each axis of a result. Only interactions have a `partner`.
+struct ShapLayout {
+  std::int32_t const* feature_of_column;
+  std::int64_t row;
+  std::int64_t output;
+  std::int64_t feature;
+  std::int64_t partner;
+};
+
+/// What XGBoost has as the last entry of each output. Null for a layout without it.
+struct ShapBias {
+  float const* expected_values;
+  float const* intercepts;
+  std::int64_t intercept_stride;  ///< From row to row.
+};
+
+void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,
+                      float* out);
+/// Rows x pairs x outputs. The pairs are of columns, with -1 for a feature that is not used.
+void WritePairs(ShapTotals const& totals, FeaturePair const* pairs, std::int64_t count, float* out);
+/// Adds the size of each pair's interactions, over rows and outputs, in the order of their cells.
+void AddPairSizes(ShapTotals const& totals, double* sizes);
 
 }  // namespace sapwood

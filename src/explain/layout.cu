@@ -1,5 +1,6 @@
 // What comes before and after the SHAP walk: its records, its input and its output.
 #include "explain/kernels.h"
+#include "primitives/reduce.cuh"
 #include "runtime/kernel.cuh"
 
 namespace sapwood {
@@ -8,36 +9,38 @@ namespace {
 /// A thread owns a split.
 struct MakeRecords {
   static constexpr int kThreads = 128;
-  ShapSplit const* splits;
-  std::int64_t count;
-  QuadraturePoint const* rules;
+  RecordSource from;
   int points;
-  bool pairs;
+  ShapForm form;
   std::byte* records;
 
   SAPWOOD_DEVICE void operator()() const {
-    if (GridThread() >= count) return;
-    ShapSplit const split = splits[GridThread()];
-    auto* record =
-        reinterpret_cast<ShapSplit*>(records + GridThread() * RecordBytes(points, pairs));
+    if (GridThread() >= from.count) return;
+    ShapSplit const& split = from.splits[GridThread()];
+    auto* record = reinterpret_cast<ShapSplit*>(records + GridThread() * RecordBytes(points, form));
     *record = split;
     int const width = RoundUp(points, 4);
     auto* factors = reinterpret_cast<float*>(record + 1);
     for (int q = 0; q < width; ++q) {
-      QuadraturePoint const point = rules[split.context.first_point + Min(q, points - 1)];
+      QuadraturePoint const point = from.rules[split.context.first_point + Min(q, points - 1)];
       auto const t = static_cast<float>(point.t);
       auto const rest = static_cast<float>(1 - point.t);
       float const c = split.context.cover;
       float const f = t + rest * c;
       factors[kTau * width + q] = t / f;
       factors[kKappa * width + q] = static_cast<float>(point.weight) * c / (f * f);
-      if (!pairs) continue;
+      if (form == ShapForm::kValues) continue;
       float const left = c * split.weights.share;
       float const right = c * split.context.right_share;
       factors[kLeftPartner * width + q] = (1 - left) / (t + rest * left);
       factors[kRightPartner * width + q] = (1 - right) / (t + rest * right);
       factors[kDeadPartner * width + q] = -1 / rest;
     }
+    if (form != ShapForm::kHeldPairs) return;
+    int const slots = PartnerWords(points);
+    auto* cells = reinterpret_cast<std::int32_t*>(factors + kPairFactors * width);
+    for (int slot = 0; slot < slots; ++slot)
+      cells[slot] = from.partner_cells[GridThread() * slots + slot];
   }
 };
 
@@ -46,75 +49,152 @@ struct ToColumns {
   static constexpr int kThreads = kShapRows;
   static constexpr int kColumns = 8;
   Chunk chunk;
-  std::int32_t padded_rows;
+  std::int64_t padded_rows;
+  std::int64_t stride;
   float* out;
 
   SAPWOOD_DEVICE void operator()() const {
     std::int64_t const row = GridThread() % padded_rows;
     auto const first = static_cast<int>(GridThread() / padded_rows) * kColumns;
     for (int column = first; column < Min(chunk.columns, first + kColumns); ++column) {
-      out[std::int64_t{column} * padded_rows + row] = chunk.At(Min(row, chunk.rows - 1), column);
+      out[column * stride + row] = chunk.At(Min(row, chunk.rows - 1), column);
     }
   }
 };
 
-/// A thread owns one column of one output of a row; the column past the last is the bias.
-struct Collect {
-  static constexpr int kThreads = kShapRows;
-  ShapResults r;
-  float* out;
+/// One output of one row, with its parts added up.
+struct RowTotals {
+  ShapTotals const& t;
+  std::int64_t row;
+  int output;
 
-  [[nodiscard]] SAPWOOD_DEVICE double Total(int output, std::int64_t cell, std::int64_t row) const {
+  [[nodiscard]] SAPWOOD_DEVICE double Total(std::int64_t cell) const {
     double total = 0;
-    for (std::int64_t part = 0; part < r.parts; ++part) {
-      total += r.sums[((part * r.outputs + output) * r.cells + cell) * r.padded_rows + row];
+    for (std::int64_t part = 0; part < t.parts; ++part) {
+      total += t.sums[((part * t.outputs + output) * t.cells + cell) * t.padded_rows + row];
     }
     return total;
   }
 
-  SAPWOOD_DEVICE void operator()() const {
-    std::int64_t const row = GridThread() % r.padded_rows;
-    if (row >= r.rows) return;
-    auto const column = static_cast<int>(GridThread() / r.padded_rows % (r.columns + 1));
-    auto const output = static_cast<int>(GridThread() / r.padded_rows / (r.columns + 1));
-    bool const bias = column == r.columns;
-    std::int64_t const width = r.features + 1;
-    std::int64_t const feature = bias ? r.features : r.feature_of_column[column];
-    std::int64_t const line = (row * r.outputs + output) * width + feature;
-    double value = bias
-                       ? r.expected_values[output] + r.intercepts[row * r.intercept_stride + output]
-                       : Total(output, column, row);
-    if (r.pair_cells == nullptr) {
-      out[line] = static_cast<float>(value);
-      return;
-    }
-    for (int other = 0; !bias && other < r.columns; ++other) {
-      std::int32_t const cell = r.pair_cells[std::int64_t{column} * r.columns + other];
+  /// Each of a pair's two entries has half of its sum.
+  [[nodiscard]] SAPWOOD_DEVICE float Interaction(std::int64_t cell) const {
+    return static_cast<float>(Total(cell) / 2);
+  }
+
+  /// Calls `use(other, interaction)` for each column that shares a path with this one, and returns
+  /// what they leave of its value.
+  template <typename Use>
+  SAPWOOD_DEVICE float MainEffect(int column, Use use) const {
+    double value = Total(column);
+    for (int other = 0; t.pair_cells != nullptr && other < t.columns; ++other) {
+      std::int32_t const cell = t.pair_cells[std::int64_t{column} * t.columns + other];
       if (cell < 0) continue;
-      auto const half = static_cast<float>(Total(output, cell, row) / 2);
-      out[line * width + r.feature_of_column[other]] = half;
-      value -= half;
+      float const interaction = Interaction(cell);
+      use(other, interaction);
+      value -= interaction;
     }
-    out[line * width + feature] = static_cast<float>(value);
+    return static_cast<float>(value);
+  }
+};
+
+/// A thread owns one column of one output of a row.
+struct Collect {
+  static constexpr int kThreads = kShapRows;
+  ShapTotals t;
+  ShapLayout layout;
+  ShapBias bias;
+  float* out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = GridThread() % t.padded_rows;
+    if (row >= t.rows) return;
+    auto const column = static_cast<int>(GridThread() / t.padded_rows % t.columns);
+    auto const output = static_cast<int>(GridThread() / t.padded_rows / t.columns);
+    float* own = out + row * layout.row + output * layout.output;
+    if (column == 0 && bias.expected_values != nullptr) {
+      own[layout.output - 1] =
+          bias.expected_values[output] + bias.intercepts[row * bias.intercept_stride + output];
+    }
+    std::int64_t const feature = layout.feature_of_column[column];
+    float* line = own + feature * layout.feature;
+    line[feature * layout.partner] =
+        RowTotals{t, row, output}.MainEffect(column, [&](int other, float interaction) {
+          line[layout.feature_of_column[other] * layout.partner] = interaction;
+        });
+  }
+};
+
+/// A thread owns one pair of one output of a row.
+struct CollectPairs {
+  static constexpr int kThreads = kShapRows;
+  ShapTotals t;
+  FeaturePair const* pairs;
+  std::int64_t count;
+  float* out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = GridThread() % t.padded_rows;
+    if (row >= t.rows) return;
+    std::int64_t const entry = GridThread() / t.padded_rows;
+    FeaturePair const pair = pairs[entry / t.outputs];
+    RowTotals const totals{t, row, static_cast<int>(entry % t.outputs)};
+    float value = 0;
+    if (pair.first >= 0 && pair.second >= 0) {
+      std::int32_t const cell = t.pair_cells[std::int64_t{pair.first} * t.columns + pair.second];
+      if (cell >= 0) value = totals.Interaction(cell);
+      if (pair.first == pair.second) value = totals.MainEffect(pair.first, [](int, float) {});
+    }
+    out[row * count * t.outputs + entry] = value;
+  }
+};
+
+/// A block owns a pair.
+struct SumSizes {
+  static constexpr int kThreads = 512;
+  ShapTotals t;
+  double* sizes;
+
+  SAPWOOD_DEVICE void operator()() const {
+    double sum = 0;
+    for (int output = 0; output < t.outputs; ++output) {
+      for (std::int64_t row = ThreadIndex(); row < t.rows; row += BlockSize()) {
+        float const interaction = RowTotals{t, row, output}.Interaction(t.columns + BlockIndex());
+        sum += Max(interaction, -interaction);
+      }
+    }
+    sum = BlockReduce(sum, Plus{}, SharedMemory<WaveTotals<double>>());
+    if (ThreadIndex() == 0) sizes[BlockIndex()] += sum;
   }
 };
 
 }  // namespace
 
-void WriteRecords(ShapSplit const* splits, std::int64_t count, QuadraturePoint const* rules,
-                  int points, bool pairs, std::byte* records) {
-  Launch(MakeRecords{splits, count, rules, points, pairs, records},
-         DivideUp(count, MakeRecords::kThreads));
+void WriteRecords(RecordSource const& from, int points, ShapForm form, std::byte* records) {
+  Launch(MakeRecords{from, points, form, records}, DivideUp(from.count, MakeRecords::kThreads));
 }
 
-void TransposeChunk(Chunk const& chunk, std::int32_t padded_rows, float* out) {
-  Launch(ToColumns{chunk, padded_rows, out},
-         std::int64_t{padded_rows} / kShapRows * DivideUp(chunk.columns, ToColumns::kColumns));
+void TransposeChunk(Chunk const& chunk, std::int64_t stride, float* out) {
+  std::int64_t const tiles = DivideUp(chunk.rows, kShapRows);
+  Launch(ToColumns{chunk, tiles * kShapRows, stride, out},
+         tiles * DivideUp(chunk.columns, ToColumns::kColumns));
 }
 
-void WriteShapResults(ShapResults const& results, float* out) {
-  Launch(Collect{results, out},
-         std::int64_t{results.padded_rows} / kShapRows * (results.columns + 1) * results.outputs);
+void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,
+                      float* out) {
+  runtime::Fill(out, 0, sizeof(float) * totals.rows * layout.row);
+  Launch(Collect{totals, layout, bias, out},
+         std::int64_t{totals.padded_rows} / kShapRows * totals.columns * totals.outputs);
+}
+
+void WritePairs(ShapTotals const& totals, FeaturePair const* pairs, std::int64_t count,
+                float* out) {
+  Launch(CollectPairs{totals, pairs, count, out},
+         totals.padded_rows / kShapRows * count * totals.outputs);
+}
+
+void AddPairSizes(ShapTotals const& totals, double* sizes) {
+  Launch(SumSizes{totals, sizes}, totals.cells - totals.columns, sizeof(WaveTotals<double>),
+         Min(SumSizes::kThreads, totals.padded_rows));
 }
 
 }  // namespace sapwood

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "explain/compile_tree.h"
 #include "explain/quadrature.h"
-#include "runtime/parallel.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
 
@@ -26,6 +26,12 @@ struct Placed {
   std::uint32_t first_leaf_value;
 };
 
+/// The host's copy of `ShapProgram::pair_cells`.
+struct PairTable {
+  std::int64_t columns{0};
+  std::vector<std::int32_t> cells;
+};
+
 ShapSplit Relocate(ShapSplit split, Placed const& placed) {
   auto const shift = [](float* bits, std::uint32_t by) {
     *bits = BitCast<float>(BitCast<std::uint32_t>(*bits) + by);
@@ -38,8 +44,55 @@ ShapSplit Relocate(ShapSplit split, Placed const& placed) {
   return split;
 }
 
-void Assemble(std::vector<Placed> walks, QuadraturePoint const* rules, bool pairs, int threads,
-              ShapClass* out) {
+/// Writes `PartnerWords` cells for each split, as `ShapForm::kHeldPairs` describes.
+void ListPartners(CompiledTree const& tree, PairTable const& table, std::int32_t* out) {
+  struct Level {
+    ShapSplit const* split;
+    int slot;
+  };
+  std::vector<bool> on_stack(tree.splits.size());
+  for (std::uint32_t const step : tree.steps) on_stack[step >> 2] = step % 4 != kSubtree;
+  int const first_fork_slot = HeldStackLevels(tree.points);
+  int const words = PartnerWords(tree.points);
+  std::vector<Level> path;
+  for (std::size_t i = 0; i < tree.splits.size(); ++i, out += words) {
+    ShapSplit const& split = tree.splits[i];
+    int const level = split.context.level;
+    path.resize(level);
+    std::fill_n(out, words, -1);
+    std::int32_t const* cells = &table.cells[split.test.Column() * table.columns];
+    for (Level const above : path) {
+      out[path[above.split->context.shadows].slot] = -1;
+      out[above.slot] = cells[above.split->test.Column()];
+    }
+    int const next_slot = level == 0 ? 0 : path.back().slot + 1;
+    path.push_back({&split, on_stack[i] ? level : std::max(first_fork_slot, next_slot)});
+  }
+}
+
+Buffer<std::int32_t> PartnerCells(std::vector<Placed> const& walks,
+                                  std::vector<std::int64_t> const& starts, PairTable const& table,
+                                  int threads) {
+  std::int64_t const words = PartnerWords(walks[0].tree->points);
+  Buffer<std::int32_t> cells(starts.back() * words);
+  runtime::Upload(cells.data(), starts.back(), words * sizeof(std::int32_t), threads,
+                  [&](std::int64_t begin, std::int64_t end, void* to) {
+                    std::vector<std::int32_t> own;
+                    for (auto walk = std::upper_bound(starts.begin(), starts.end(), begin) - 1;
+                         *walk < end; ++walk) {
+                      own.resize((walk[1] - *walk) * words);
+                      ListPartners(*walks[walk - starts.begin()].tree, table, own.data());
+                      std::int64_t const first = std::max(begin, *walk);
+                      std::copy_n(&own[(first - *walk) * words],
+                                  (std::min(end, walk[1]) - first) * words,
+                                  static_cast<std::int32_t*>(to) + (first - begin) * words);
+                    }
+                  });
+  return cells;
+}
+
+void Assemble(std::vector<Placed> walks, QuadraturePoint const* rules, PairTable const& table,
+              int threads, ShapClass* out) {
   std::stable_sort(walks.begin(), walks.end(),
                    [](Placed const& a, Placed const& b) { return a.output < b.output; });
   std::vector<std::int64_t> starts{0};
@@ -67,19 +120,24 @@ void Assemble(std::vector<Placed> walks, QuadraturePoint const* rules, bool pair
                           Relocate(placed.tree->splits[i - *walk], placed);
                     }
                   });
-  std::size_t const bytes = starts.back() * RecordBytes(out->points, pairs);
+  Buffer<std::int32_t> partners;
+  if (out->form == ShapForm::kHeldPairs) partners = PartnerCells(walks, starts, table, threads);
+  std::size_t const bytes = starts.back() * RecordBytes(out->points, out->form);
   out->records = Buffer<std::byte>(bytes + kRecordsPadding);
   runtime::Fill(out->records.data() + bytes, 0, kRecordsPadding);
-  WriteRecords(splits.data(), starts.back(), rules, out->points, pairs, out->records.data());
+  WriteRecords({splits.data(), partners.data(), rules, starts.back()}, out->points, out->form,
+               out->records.data());
 }
 
-/// Numbers the pairs of columns that share a path, from `*cells` on.
-std::vector<std::int32_t> NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t columns,
-                                      std::int64_t* cells) {
-  std::vector<std::int32_t> table(columns * columns, -1);
+/// Lists the pairs of columns that share a path, and gives them the cells after the columns' own.
+PairTable NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t columns,
+                      std::vector<FeaturePair>* pairs) {
+  PairTable table{columns, std::vector<std::int32_t>(columns * columns, -1)};
   auto const note = [&](std::int64_t a, std::int64_t b) {
-    if (a == b || table[a * columns + b] >= 0) return;
-    table[a * columns + b] = table[b * columns + a] = static_cast<std::int32_t>((*cells)++);
+    if (a == b || table.cells[a * columns + b] >= 0) return;
+    table.cells[a * columns + b] = table.cells[b * columns + a] =
+        static_cast<std::int32_t>(columns + pairs->size());
+    pairs->push_back({static_cast<std::int32_t>(a), static_cast<std::int32_t>(b)});
   };
   if (columns <= kAllPairsColumns) {
     for (std::int64_t i = 0; i < columns * columns; ++i) note(i / columns, i % columns);
@@ -99,27 +157,16 @@ std::vector<std::int32_t> NumberPairs(std::vector<CompiledTree> const& trees, st
 }  // namespace
 
 ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pairs, int threads)
-    : pairs{pairs}, columns{forest.Columns()}, cells{columns} {
-  if (columns >= (pairs ? 1 << 15 : 1 << ShapTest::kColumnBits)) {
-    throw Unsupported{"the model uses too many features to explain on the device"};
-  }
-  std::vector<CompiledTree> trees(range.end - range.begin);
-  runtime::ParallelFor(range.end - range.begin, 1, threads,
-                       [&](std::int64_t begin, std::int64_t end) {
-                         for (std::int64_t i = begin; i < end; ++i) {
-                           auto const tree = static_cast<int>(range.begin + i);
-                           trees[i] = CompileTree(forest.Trees()[tree], WeightOf(range, tree),
-                                                  forest.Outputs(), columns, pairs);
-                         }
-                       });
-
+    : pairs{pairs}, columns{forest.Columns()}, outputs{forest.Outputs()} {
+  std::vector<CompiledTree> const trees = CompileTrees(forest, range, pairs, threads);
   std::vector<double> expected(forest.Outputs());
   std::vector<std::uint32_t> all_sets;
   std::vector<float> all_leaves;
   std::vector<QuadraturePoint> rules;
   std::map<int, std::uint32_t> rule_starts;
-  std::map<std::pair<int, bool>, std::vector<Placed>> walks;
-  std::map<std::pair<int, bool>, int> depths;
+  using Key = std::tuple<int, bool, ShapForm>;
+  std::map<Key, std::vector<Placed>> walks;
+  std::map<Key, int> depths;
   for (std::size_t i = 0; i < trees.size(); ++i) {
     CompiledTree const& tree = trees[i];
     FlatTree const& flat = forest.Trees()[range.begin + i];
@@ -133,7 +180,7 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
       auto const points = GaussLegendre(rule->first);
       rules.insert(rules.end(), points.begin(), points.end());
     }
-    std::pair const key{tree.points, flat.HasVectorLeaves()};
+    Key const key{tree.points, flat.HasVectorLeaves(), tree.form};
     depths[key] = std::max(depths[key], flat.depth);
     for (int walk = 0; walk < tree.walks; ++walk) {
       walks[key].push_back({&tree, output, rule->second + walk * tree.points,
@@ -150,15 +197,16 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
   expected_values.assign(expected.begin(), expected.end());
   sets = Buffer<std::uint32_t>{all_sets};
   leaf_vectors = Buffer<float>{all_leaves};
-  if (pairs) pair_cells = Buffer<std::int32_t>{NumberPairs(trees, columns, &cells)};
+  PairTable const table = pairs ? NumberPairs(trees, columns, &column_pairs) : PairTable{};
+  pair_cells = Buffer<std::int32_t>{table.cells};
+  cells = columns + static_cast<std::int64_t>(column_pairs.size());
 
   Buffer<QuadraturePoint> const device_rules{rules};
   for (auto& [key, placed] : walks) {
     ShapClass& added = classes.emplace_back();
-    added.points = key.first;
-    added.vector = key.second;
+    std::tie(added.points, added.vector, added.form) = key;
     added.depth = depths[key];
-    Assemble(std::move(placed), device_rules.data(), pairs, threads, &added);
+    Assemble(std::move(placed), device_rules.data(), table, threads, &added);
   }
   runtime::Wait();
 }

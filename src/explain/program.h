@@ -65,10 +65,37 @@ enum ShapFactor : std::uint8_t {
   kLeftPartner,
   kRightPartner,
   kDeadPartner,
+  kPairFactors,
 };
 
-SAPWOOD_HOST_DEVICE constexpr int RecordBytes(int points, bool pairs) {
-  return static_cast<int>(sizeof(ShapSplit) + sizeof(float) * RoundUp(points, 4) * (pairs ? 5 : 2));
+enum class ShapForm : std::uint8_t {
+  kValues,
+  /// Interactions too. Each thread keeps its path in memory, and looks up its pairs' cells.
+  kPairs,
+  /// The same for a short path, whose partner factors are held in registers: a slot for each level
+  /// of the stack, then one for each fork of a subtree. Records end with a cell for each slot, or
+  /// -1.
+  kHeldPairs,
+};
+
+/// Long paths that need fewer points than this are too rare for kernels of their own.
+inline constexpr int kLeastUnheldPoints = 4;
+/// Of the subtrees that a walk with interactions takes in registers.
+inline constexpr int kPairHeight = 3;
+/// As deep as a tree that needs this many points is likely to be.
+SAPWOOD_HOST_DEVICE constexpr int HeldStackLevels(int points) { return 2 * points - kPairHeight; }
+SAPWOOD_HOST_DEVICE constexpr int PartnerSlots(int points) {
+  return HeldStackLevels(points) + kPairHeight - 1;
+}
+SAPWOOD_HOST_DEVICE constexpr int PartnerWords(int points) {
+  return RoundUp(PartnerSlots(points), 4);
+}
+
+SAPWOOD_HOST_DEVICE constexpr int RecordBytes(int points, ShapForm form) {
+  int const factors = form == ShapForm::kValues ? kLeftPartner : kPairFactors;
+  int const cells = form == ShapForm::kHeldPairs ? PartnerWords(points) : 0;
+  return static_cast<int>(sizeof(ShapSplit) +
+                          sizeof(float) * (RoundUp(points, 4) * factors + cells));
 }
 
 /// A step is a split's index above one of these.
@@ -86,7 +113,8 @@ inline constexpr int kVectorPoints = 4;
 /// The height of the subtrees that fit in registers.
 SAPWOOD_HOST_DEVICE constexpr int RegisterHeight(int points, bool vector, bool pairs) {
   if (vector) return 2;
-  return points <= 4 && !pairs ? 4 : 3;
+  if (pairs) return kPairHeight;
+  return points <= 4 ? 4 : 3;
 }
 
 /// The walks that one instance of the kernel serves. A tree that needs more points than a kernel
@@ -100,6 +128,7 @@ struct ShapClass {
   };
   int points{0};
   bool vector{false};
+  ShapForm form{ShapForm::kValues};
   int stack_levels{0};
   int depth{0};
   std::vector<Walk> walks;  ///< By output; their steps follow each other.
@@ -113,21 +142,30 @@ struct ShapProgram {
 
   bool pairs;
   int columns;
+  int outputs;
   /// Sums per row and output: one per column, then one per pair of columns that share a path.
-  std::int64_t cells;
+  std::int64_t cells{0};
   std::int64_t splits{0};
   std::vector<ShapClass> classes;
   std::vector<float> expected_values;
-  Buffer<std::uint32_t> sets;       ///< Empty only if no split is categorical.
-  Buffer<float> leaf_vectors;       ///< Each padded to a multiple of `kOutputsPerWalk`.
-  Buffer<std::int32_t> pair_cells;  ///< Columns x columns; -1 where a pair has no cell.
+  std::vector<FeaturePair> column_pairs;  ///< In the order of their cells.
+  Buffer<std::uint32_t> sets;             ///< Empty only if no split is categorical.
+  Buffer<float> leaf_vectors;             ///< Each padded to a multiple of `kOutputsPerWalk`.
+  Buffer<std::int32_t> pair_cells;        ///< Columns x columns; -1 where a pair has no cell.
 };
 
 /// The kernel reads this far past the last record to warm the cache.
 inline constexpr std::size_t kRecordsPadding = 4096;
 
+/// In device memory.
+struct RecordSource {
+  ShapSplit const* splits;
+  std::int32_t const* partner_cells;  ///< `PartnerWords` for each split, if its form has them.
+  QuadraturePoint const* rules;
+  std::int64_t count;
+};
+
 /// Queues the kernel that turns splits into records.
-void WriteRecords(ShapSplit const* splits, std::int64_t count, QuadraturePoint const* rules,
-                  int points, bool pairs, std::byte* records);
+void WriteRecords(RecordSource const& from, int points, ShapForm form, std::byte* records);
 
 }  // namespace sapwood

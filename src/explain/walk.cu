@@ -9,16 +9,20 @@ constexpr int kBlocksPerProcessor = 8;
 constexpr int kMaxTiledColumns = 64;
 constexpr int kMaxSharedPathLevels = 24;
 
+/// The most that leave a thread enough registers for vectors of `width` floats.
+constexpr int BlocksThatFit(int width, ShapMode mode) {
+  if (mode == ShapMode::kHeldPairs) return width <= 3 ? 5 : (width == 4 ? 4 : (width == 6 ? 3 : 2));
+  if (width <= 3) return 6;
+  return width <= 4 || (width == 6 && mode == ShapMode::kTiled) ? 5 : 4;
+}
+
 /// A block takes items, each one task for one tile of rows, until none is left. Every sum has a
 /// single thread that adds to it, in an order that does not depend on which block that is.
 template <int kPoints, int kOutputs, ShapMode kMode>
 struct Explain {
   using Walker = ShapWalker<kPoints, kOutputs, kMode>;
   static constexpr int kThreads = kShapRows;
-  static constexpr int kBlocksPerProcessor =
-      kPoints * kOutputs <= 3
-          ? 6
-          : (kPoints * kOutputs <= 4 || (kPoints == 6 && kMode == ShapMode::kTiled) ? 5 : 4);
+  static constexpr int kBlocksPerProcessor = BlocksThatFit(kPoints * kOutputs, kMode);
   ShapWork work;
   std::size_t scratch_bytes;
 
@@ -50,14 +54,23 @@ struct Explain {
 };
 
 template <int kPoints, int kOutputs>
-void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, bool pairs) {
+void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, ShapForm form) {
   std::int64_t const blocks = Min<std::int64_t>(
       ShapBlocks(), std::int64_t{work.task_count} * (work.padded_rows / kShapRows));
-  if (pairs) {
-    int const levels = work.depth <= kMaxSharedPathLevels ? work.depth : 0;
-    Launch(Explain<kPoints, kOutputs, ShapMode::kPairs>{work, scratch_bytes}, blocks,
-           kShapItemBytes + sizeof(PathEntry) * kShapRows * levels);
-    return;
+  if constexpr (kOutputs == 1) {
+    if (form == ShapForm::kHeldPairs) {
+      Launch(Explain<kPoints, 1, ShapMode::kHeldPairs>{work, scratch_bytes}, blocks,
+             kShapItemBytes);
+      return;
+    }
+  }
+  if constexpr (kPoints >= kLeastUnheldPoints) {
+    if (form == ShapForm::kPairs) {
+      int const levels = work.depth <= kMaxSharedPathLevels ? work.depth : 0;
+      Launch(Explain<kPoints, kOutputs, ShapMode::kPairs>{work, scratch_bytes}, blocks,
+             kShapItemBytes + sizeof(PathEntry) * kShapRows * levels);
+      return;
+    }
   }
   if constexpr (kOutputs == 1) {
     std::size_t const bytes = kShapItemBytes + 2 * sizeof(float) * kShapRows * work.columns;
@@ -74,26 +87,34 @@ void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, bool pairs) {
 
 int ShapBlocks() { return kBlocksPerProcessor * runtime::CurrentLimits().processors; }
 
-std::size_t ShapScratchBytesPerBlock(ShapClass const& walks, bool pairs) {
+int ResidentShapBlocks(ShapClass const& walks) {
+  ShapMode const mode = walks.form == ShapForm::kHeldPairs ? ShapMode::kHeldPairs : ShapMode::kWide;
+  return runtime::CurrentLimits().processors *
+         BlocksThatFit(walks.points * (walks.vector ? kOutputsPerWalk : 1), mode);
+}
+
+std::size_t ShapScratchBytesPerBlock(ShapClass const& walks) {
   std::size_t const quads = DivideUp(walks.points, 4) * (1 + (walks.vector ? kOutputsPerWalk : 1));
-  std::size_t const path = pairs && walks.depth > kMaxSharedPathLevels ? walks.depth : 0;
+  std::size_t const path =
+      walks.form == ShapForm::kPairs && walks.depth > kMaxSharedPathLevels ? walks.depth : 0;
   return kShapRows * (sizeof(Words4) * quads * walks.stack_levels + sizeof(PathEntry) * path);
 }
 
-void AddShapSums(ShapWork const& work, ShapClass const& walks, bool pairs) {
-  std::size_t const scratch_bytes = ShapScratchBytesPerBlock(walks, pairs);
-  if (walks.vector) return LaunchClass<kVectorPoints, kOutputsPerWalk>(work, scratch_bytes, pairs);
+void AddShapSums(ShapWork const& work, ShapClass const& walks) {
+  std::size_t const scratch_bytes = ShapScratchBytesPerBlock(walks);
+  if (walks.vector)
+    return LaunchClass<kVectorPoints, kOutputsPerWalk>(work, scratch_bytes, walks.form);
   switch (walks.points) {
     case 2:
-      return LaunchClass<2, 1>(work, scratch_bytes, pairs);
+      return LaunchClass<2, 1>(work, scratch_bytes, walks.form);
     case 3:
-      return LaunchClass<3, 1>(work, scratch_bytes, pairs);
+      return LaunchClass<3, 1>(work, scratch_bytes, walks.form);
     case 4:
-      return LaunchClass<4, 1>(work, scratch_bytes, pairs);
+      return LaunchClass<4, 1>(work, scratch_bytes, walks.form);
     case 6:
-      return LaunchClass<6, 1>(work, scratch_bytes, pairs);
+      return LaunchClass<6, 1>(work, scratch_bytes, walks.form);
     default:
-      return LaunchClass<8, 1>(work, scratch_bytes, pairs);
+      return LaunchClass<8, 1>(work, scratch_bytes, walks.form);
   }
 }
 

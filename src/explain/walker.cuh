@@ -7,8 +7,8 @@
 //   return R + a (L - R)
 #pragma once
 
+#include "explain/heading.h"
 #include "explain/kernels.h"
-#include "primitives/category_set.h"
 #include "runtime/kernel.cuh"
 
 namespace sapwood {
@@ -17,9 +17,10 @@ namespace sapwood {
 inline constexpr std::uint32_t kShapItemBytes = 16;
 
 enum class ShapMode : std::uint8_t {
-  kTiled,  ///< Values, with the row and its sums in shared memory. No categories.
-  kWide,   ///< Values, with both in device memory.
-  kPairs,  ///< Values and interactions, with both in device memory.
+  kTiled,      ///< Values, with the row and its sums in shared memory. No categories.
+  kWide,       ///< Values, with both in device memory.
+  kPairs,      ///< Values and interactions, with both in device memory.
+  kHeldPairs,  ///< The same, for `ShapForm::kHeldPairs`.
 };
 
 /// The latest split on one level of the path.
@@ -33,7 +34,8 @@ struct alignas(8) PathEntry {
 template <int kPoints, int kOutputs, ShapMode kMode>
 class ShapWalker {
  public:
-  static constexpr bool kPairs = kMode == ShapMode::kPairs;
+  static constexpr bool kHeld = kMode == ShapMode::kHeldPairs;
+  static constexpr bool kPairs = kHeld || kMode == ShapMode::kPairs;
   static constexpr int kQuads = DivideUp(kPoints, 4);
   static constexpr int kQuadsPerLevel = kQuads * (1 + kOutputs);
 
@@ -52,13 +54,13 @@ class ShapWalker {
   SAPWOOD_DEVICE void Run(std::uint32_t first_step, std::uint32_t end_step) {
     if constexpr (kMode == ShapMode::kTiled) {
       for (int c = 0; c < work_.columns; ++c) {
-        InTile(c)[0] = at_.values[Offset(c)];
+        InTile(c)[0] = *InMemory(at_.values, c);
         InTile(c)[kShapRows] = 0;
       }
     }
     RunSteps(first_step, end_step);
     if constexpr (kMode == ShapMode::kTiled) {
-      for (int c = 0; c < work_.columns; ++c) AddToOwn(at_.sums + Offset(c), InTile(c)[kShapRows]);
+      for (int c = 0; c < work_.columns; ++c) AddToOwn(InMemory(at_.sums, c), InTile(c)[kShapRows]);
     }
   }
 
@@ -74,6 +76,11 @@ class ShapWalker {
       next = work_.steps[Min(i + 1, end_step - 1)];
       cursor_ = work_.records + std::uint64_t{step >> 2} * kRecordBytes;
       if (frame == at_.stack) above = Splat(1);
+      if constexpr (kDescendsAtEachStep) {
+        auto const* split = reinterpret_cast<ShapSplit const*>(cursor_);
+        Descend<kOnStack>(split, split->test, Test(split->test, split->weights),
+                          step % 4 == kEnter ? 0 : 1);
+      }
       if (step % 4 == kSubtree) {
         std::uint32_t const ahead = Warm();
         below = Visit<RegisterHeight(kPoints, kOutputs > 1, kPairs)>(above);
@@ -86,7 +93,19 @@ class ShapWalker {
     if (warmed == 1 && end_step == 0) at_.sums[0] = 0;
   }
 
-  static constexpr int kRecordBytes = RecordBytes(kPoints, kPairs);
+  static constexpr int kRecordBytes = RecordBytes(
+      kPoints, kHeld ? ShapForm::kHeldPairs : (kPairs ? ShapForm::kPairs : ShapForm::kValues));
+  /// If one branch changes the held partners, AMD's compiler keeps two copies of them, and this
+  /// many would spill. So every step writes its own level's slot, which no step at that level
+  /// reads.
+  static constexpr bool kDescendsAtEachStep = kHeld && kPoints > 6;
+  /// Stands for the height of a split on the stack.
+  static constexpr int kOnStack = kPairHeight + 1;
+
+  /// The held slots that may be in use above a split this far up its subtree.
+  SAPWOOD_DEVICE static constexpr int SlotsAbove(int height) {
+    return HeldStackLevels(kPoints) + kPairHeight - height;
+  }
 
   struct Vec {
     float at[kPoints];
@@ -166,27 +185,22 @@ class ShapWalker {
     return reinterpret_cast<float*>(SharedMemory<std::byte>() + (column * kColumnBytes + own));
   }
 
-  [[nodiscard]] SAPWOOD_DEVICE std::int64_t Offset(std::uint32_t cell) const {
-    return std::int64_t{work_.padded_rows} * cell;
+  /// The stride is 32 bits of bytes, so that an address is one multiply-add.
+  template <typename T>
+  [[nodiscard]] SAPWOOD_DEVICE T* InMemory(T* first, std::uint32_t cell) const {
+    using Byte = std::conditional_t<std::is_const_v<T>, std::byte const, std::byte>;
+    std::uint32_t const stride = static_cast<std::uint32_t>(sizeof(T)) * work_.padded_rows;
+    return reinterpret_cast<T*>(reinterpret_cast<Byte*>(first) + std::uint64_t{stride} * cell);
   }
 
   [[nodiscard]] SAPWOOD_DEVICE Stance Test(ShapTest const& test, ShapWeights const& weights) const {
     float const x =
-        kMode == ShapMode::kTiled ? *InTile(test.Column()) : at_.values[Offset(test.Column())];
-    bool alive = !(x < test.lower) && !(x >= test.upper);
-    bool left = x < test.threshold;
-    if (kMode != ShapMode::kTiled && test.Is(ShapTest::kCategorical)) {
-      auto const words = BitCast<std::uint32_t>(test.lower);
-      std::uint32_t const* sets = work_.sets + BitCast<std::uint32_t>(test.threshold);
-      std::uint32_t const category = CategoryOf(x);
-      bool const listed = category / 32 < words;
-      alive = listed ? HasCategory(sets, category) : test.Is(ShapTest::kOtherAlive);
-      left = !(listed && HasCategory(sets + words, category));
-    }
-    float const pull = alive ? (left ? 1.0F : 0.0F) - weights.share : 0;
-    if (!IsNaN(x)) return {alive, left, pull};
-    return {test.Is(ShapTest::kMissingAlive), test.Is(ShapTest::kMissingLeft),
-            weights.missing_pull};
+        kMode == ShapMode::kTiled ? *InTile(test.Column()) : *InMemory(at_.values, test.Column());
+    Heading const heading = HeadingOf < kMode != ShapMode::kTiled > (x, test, work_.sets);
+    float const pull = heading.alive ? (heading.left ? 1.0F : 0.0F) - weights.share : 0;
+    if (!IsNaN(x)) return {heading.alive, heading.left, pull};
+    Heading const missing = HeadingOfMissing(test);
+    return {missing.alive, missing.left, weights.missing_pull};
   }
 
   [[nodiscard]] SAPWOOD_DEVICE float LeafValue(float held, int output) const {
@@ -205,17 +219,31 @@ class ShapWalker {
     if constexpr (kMode == ShapMode::kTiled) {
       InTile(cell)[kShapRows] += amount;
     } else if (kOutputs == 1 || at_.first_output + output < work_.outputs) {
-      AddToOwn(at_.sums + output * work_.cells * work_.padded_rows + Offset(cell), amount);
+      AddToOwn(InMemory(at_.sums + output * work_.cells * work_.padded_rows, cell), amount);
     }
   }
 
   /// Puts the edge to one child on the path, in front of any earlier split on its feature.
+  template <int kHeight>
   SAPWOOD_DEVICE void Descend(ShapSplit const* split, ShapTest const& test, Stance stance,
-                              int side) const {
-    if constexpr (kPairs) {
+                              int side) {
+    bool const alive = stance.alive && stance.left == (side == 0);
+    if constexpr (kHeld) {
+      Vec const partner = Load(Factor(split, alive ? kLeftPartner + side : kDeadPartner));
+      if constexpr (kHeight == kOnStack) {
+        int const level = split->context.level;
+        SAPWOOD_UNROLL
+        for (int slot = 0; slot < HeldStackLevels(kPoints); ++slot) {
+          SAPWOOD_UNROLL
+          for (int q = 0; q < kPoints; ++q)
+            held_[slot].at[q] = slot == level ? partner.at[q] : held_[slot].at[q];
+        }
+      } else {
+        held_[SlotsAbove(kHeight)] = partner;
+      }
+    } else if constexpr (kPairs) {
       auto const factors = static_cast<std::uint32_t>(
           Factor(split, kLeftPartner + side) - reinterpret_cast<Words4 const*>(work_.records));
-      bool const alive = stance.alive && stance.left == (side == 0);
       at_.path[split->context.shadows * kShapRows].column = -1;
       at_.path[split->context.level * kShapRows] = {factors << 1 | (alive ? 1 : 0),
                                                     static_cast<std::int32_t>(test.Column())};
@@ -223,11 +251,24 @@ class ShapWalker {
   }
 
   /// Credits `scale * e` to the split's feature and to its pairs with those above.
+  template <int kHeight>
   SAPWOOD_DEVICE void Credit(ShapSplit const* split, ShapTest const& test, Values const& e,
                              float scale) const {
     SAPWOOD_UNROLL
     for (int k = 0; k < kOutputs; ++k) Add(test.Column(), k, scale * Dot(e.of[k], Splat(1)));
-    if constexpr (kPairs) {
+    if constexpr (kHeld) {
+      Vec scaled = e.of[0];
+      SAPWOOD_UNROLL
+      for (float& x : scaled.at) x *= scale;
+      SAPWOOD_UNROLL
+      for (int first = 0; first < SlotsAbove(kHeight); first += 4) {
+        Words4 const cells = Factor(split, kPairFactors)[first / 4];
+        SAPWOOD_UNROLL
+        for (int slot = first; slot < Min(first + 4, SlotsAbove(kHeight)); ++slot) {
+          if (cells.at[slot % 4] != ~0U) Add(cells.at[slot % 4], 0, Dot(scaled, held_[slot]));
+        }
+      }
+    } else if constexpr (kPairs) {
       ShapContext const context = split->context;
       auto const column = static_cast<std::int32_t>(test.Column());
       Vec const dead_partner = Load(Factor(split, kDeadPartner));
@@ -254,6 +295,7 @@ class ShapWalker {
   }
 
   /// A split with two leaves: half of all splits, and less than half the work.
+  template <int kHeight>
   SAPWOOD_DEVICE Values VisitTwig(ShapSplit const* split, ShapTest const& test,
                                   ShapWeights const& weights, float pull, Vec const& above) const {
     Vec const kappa = Load(Factor(split, kKappa));
@@ -271,7 +313,7 @@ class ShapWalker {
         Add(test.Column(), k, pull * gap * Dot(kappa, above));
       }
     }
-    if constexpr (kPairs) Credit(split, test, e, pull);
+    if constexpr (kPairs) Credit<kHeight>(split, test, e, pull);
     return result;
   }
 
@@ -288,7 +330,7 @@ class ShapWalker {
         return VisitFork<kHeight>(split, test, weights, stance, above);
       }
     }
-    return VisitTwig(split, test, weights, stance.pull, above);
+    return VisitTwig<kHeight>(split, test, weights, stance.pull, above);
   }
 
   template <int kHeight>
@@ -307,7 +349,7 @@ class ShapWalker {
       for (int q = 0; q < kPoints; ++q) {
         reach.at[q] = side == 0 ? above.at[q] * a.at[q] : above.at[q] - above.at[q] * a.at[q];
       }
-      Descend(split, test, stance, side);
+      Descend<kHeight>(split, test, stance, side);
       sides[side] = Visit<kHeight - 1>(reach);
     }
     Vec const kappa = Load(Factor(split, kKappa));
@@ -321,14 +363,13 @@ class ShapWalker {
         sides[1].of[k].at[q] += a.at[q] * gap;
       }
     }
-    Credit(split, test, e, stance.pull);
+    Credit<kHeight>(split, test, e, stance.pull);
     return sides[1];
   }
 
   /// One of the three steps of a split too tall for registers. Each side has its own share here, so
   /// these also serve covers that do not add up. A frame holds G, then L.
-  SAPWOOD_DEVICE void StackStep(std::uint32_t step, Vec* above, Values* below,
-                                Words4** frame) const {
+  SAPWOOD_DEVICE void StackStep(std::uint32_t step, Vec* above, Values* below, Words4** frame) {
     constexpr int kVecStride = kQuads * kShapRows;
     auto const* split = reinterpret_cast<ShapSplit const*>(cursor_);
     ShapTest const test = split->test;
@@ -352,7 +393,7 @@ class ShapWalker {
       for (int k = 0; k < kOutputs; ++k) {
         if (!left) Push(below->of[k], own + (1 + k) * kVecStride);
       }
-      Descend(split, test, stance, left ? 0 : 1);
+      if constexpr (!kDescendsAtEachStep) Descend<kOnStack>(split, test, stance, left ? 0 : 1);
       if (test.Is(left ? ShapTest::kLeftIsLeaf : ShapTest::kRightIsLeaf)) {
         *below = Leaf(left ? weights.values[0] : weights.values[1]);
       }
@@ -374,12 +415,13 @@ class ShapWalker {
         right = a.at[q] * left.at[q] + b.at[q] * right;
       }
     }
-    Credit(split, test, e, 1);
+    Credit<kOnStack>(split, test, e, 1);
   }
 
   ShapWork const& work_;
   Places at_;
   std::byte const* cursor_{nullptr};
+  Vec held_[kHeld ? PartnerSlots(kPoints) : 1]{};
 };
 
 }  // namespace sapwood

@@ -1,14 +1,16 @@
 #include "grow/gain.h"
 #include "grow/stages.h"
 #include "primitives/random.h"
-#include "runtime/kernel.cuh"
+#include "primitives/scan.cuh"
 
 namespace sapwood {
 namespace {
 
-/// A thread owns a node: it takes the node's best candidate, and makes the next level's job.
+/// A thread owns a node: it takes the node's best candidate, and makes the next level's job. In
+/// order, there is one block, and it hands out numbers by scans rather than by atomics.
+template <bool kOrdered>
 struct AdvanceLevel {
-  static constexpr int kThreads = 64;
+  static constexpr int kThreads = kOrdered ? 256 : 64;
   GrowView g;
   Pass pass;
   Advance advance;
@@ -61,37 +63,56 @@ struct AdvanceLevel {
     return balance <= 0 ? 0 : 1;
   }
 
-  /// -1 if there is none.
-  [[nodiscard]] SAPWOOD_DEVICE std::int32_t TakeSlot() const {
-    std::uint32_t const at = AtomicAdd(&g.control->free_head, 1U);
-    return at < g.control->free_limit ? g.free_slots[at % g.kept_slots] : -1;
+  /// The first of `amount` numbers from a counter. Every thread calls this, if only for 0.
+  SAPWOOD_DEVICE std::uint32_t Take(std::uint32_t* counter, std::uint32_t amount) const {
+    if constexpr (!kOrdered) return amount == 0 ? 0 : AtomicAdd(counter, amount);
+    std::uint32_t const start = *counter;
+    auto const [before, total] =
+        BlockScan(amount, 0U, Plus{}, SharedMemory<WaveTotals<std::uint32_t>>());
+    if (ThreadIndex() == 0) *counter = start + total;
+    SyncBlock();  // The counter is written.
+    return start + before;
   }
 
-  SAPWOOD_DEVICE void GiveBack(std::int32_t slot) const {
-    if (slot >= 0) g.free_slots[AtomicAdd(&g.control->free_tail, 1U) % g.kept_slots] = slot;
-  }
+  struct Tickets {
+    int first;          ///< Of the children.
+    std::int32_t slot;  ///< For the smaller child, or -1 if both will be built.
+  };
 
-  /// Queues the children as a job, and returns which of them need their rows listed.
-  SAPWOOD_DEVICE std::uint16_t Queue(Node const& node, int first, int smaller,
-                                     Node* children) const {
-    Level& next = g.control->levels[~pass.depth & 1];
-    // The siblings' lists grow towards each other in a space that holds all of the parent's rows.
-    std::int64_t const origin = AtomicAdd(&next.listed, std::int64_t{node.rows});
-    children[0].list_origin = origin;
-    children[1].list_origin = origin + node.rows - 1;
-    bool const small = node.rows <= advance.small_rows;
-    std::int32_t const slot = small || node.slot < 0 ? -1 : TakeSlot();
+  /// Numbers the children, queues them as a job, and passes on or frees the node's slot.
+  [[nodiscard]] SAPWOOD_DEVICE Tickets Queue(Node const& node, bool splits) const {
+    Control& control = *g.control;
+    Level& next = control.levels[~pass.depth & 1];
+    Tickets tickets{static_cast<int>(next.first_node + Take(&next.nodes, splits ? 2 : 0)), -1};
+    if (pass.last) return tickets;
+    bool const small = advance.small_rows > 0 && node.rows <= advance.small_rows;
+    bool const wants_slot = splits && !small && node.slot >= 0;
+    std::uint32_t const taken = Take(&control.free_head, wants_slot ? 1 : 0);
     JobKind kind = small ? kSmallJob : advance.overflow;
-    if (slot >= 0) kind = kKeptJob;
-    std::uint32_t const job = AtomicAdd(&next.jobs[kind], 1U);
+    if (wants_slot && taken < control.free_limit) {
+      tickets.slot = g.free_slots[taken % g.kept_slots];
+      kind = kKeptJob;
+    }
     SAPWOOD_UNROLL
     for (int k = 0; k < kJobKinds; ++k) {
-      if (k == kind) advance.next_jobs[k][job] = first;
+      std::uint32_t const job = Take(&next.jobs[k], splits && k == kind ? 1 : 0);
+      if (splits && k == kind) advance.next_jobs[k][job] = tickets.first;
     }
-    if (slot < 0) {
-      GiveBack(node.slot);
-      return Route::kListLeft | Route::kListRight;
-    }
+    bool const frees = node.slot >= 0 && tickets.slot < 0;
+    std::uint32_t const freed = Take(&control.free_tail, frees ? 1 : 0);
+    if (frees) g.free_slots[freed % g.kept_slots] = node.slot;
+    return tickets;
+  }
+
+  /// Gives the children their lists and slots, and returns which of them need their rows listed.
+  SAPWOOD_DEVICE std::uint16_t Furnish(Node const& node, std::int32_t slot, int smaller,
+                                       Node* children) const {
+    // The siblings' lists grow towards each other in a space that holds all of the parent's rows.
+    std::int64_t const origin =
+        AtomicAdd(&g.control->levels[~pass.depth & 1].listed, std::int64_t{node.rows});
+    children[0].list_origin = origin;
+    children[1].list_origin = origin + node.rows - 1;
+    if (slot < 0) return Route::kListLeft | Route::kListRight;
     SAPWOOD_UNROLL
     for (int side = 0; side < 2; ++side) {
       children[side].derived = side != smaller;
@@ -100,14 +121,15 @@ struct AdvanceLevel {
     return smaller == 0 ? Route::kListLeft : Route::kListRight;
   }
 
+  /// `id` is negative for a thread without a node.
   SAPWOOD_DEVICE void Expand(int id) const {
-    Node const node = g.nodes[id];
-    if (advance.limited ? node.rank < 0 : !WorthSplitting(g.rules, node.gain)) {
-      GiveBack(node.slot);
-      return;
-    }
-    Level& next = g.control->levels[~pass.depth & 1];
-    auto const first = static_cast<int>(next.first_node + AtomicAdd(&next.nodes, 2U));
+    Node node{};
+    node.slot = -1;
+    if (id >= 0) node = g.nodes[id];
+    bool const splits =
+        id >= 0 && (advance.limited ? node.rank >= 0 : WorthSplitting(g.rules, node.gain));
+    auto const [first, slot] = Queue(node, splits);
+    if (!splits) return;
     Node children[2] = {};
     SAPWOOD_UNROLL
     for (int side = 0; side < 2; ++side) {
@@ -118,7 +140,7 @@ struct AdvanceLevel {
       children[side].list_step = side == 0 ? 1 : -1;
     }
     int const smaller = WeighBoth(id, first, children);
-    std::uint16_t flags = pass.last ? 0 : Queue(node, first, smaller, children);
+    std::uint16_t flags = pass.last ? 0 : Furnish(node, slot, smaller, children);
     FeatureLayout const layout = g.bins.feature_layout[node.feature];
     if (node.default_left) flags |= Route::kDefaultLeft;
     if (layout.categorical_index >= 0) flags |= Route::kCategorical;
@@ -134,10 +156,12 @@ struct AdvanceLevel {
 
   SAPWOOD_DEVICE void operator()() const {
     std::uint32_t const jobs = pass.Count(g);
-    for (std::int64_t place = GridThread(); place < std::int64_t{2} * jobs; place += GridSize()) {
-      if (place % 2 >= pass.Sides()) continue;
-      int const id = pass.FirstNode(place / 2) + static_cast<int>(place % 2);
-      if (advance.choose) Choose(id, place, jobs);
+    for (std::int64_t first = BlockIndex() * kThreads; first < std::int64_t{2} * jobs;
+         first += GridSize()) {
+      std::int64_t const place = first + ThreadIndex();
+      bool const exists = place / 2 < jobs && place % 2 < pass.Sides();
+      int const id = exists ? pass.FirstNode(place / 2) + static_cast<int>(place % 2) : -1;
+      if (advance.choose && exists) Choose(id, place, jobs);
       if (advance.expand) Expand(id);
     }
   }
@@ -146,8 +170,13 @@ struct AdvanceLevel {
 }  // namespace
 
 void AdvanceNodes(GrowView const& g, Pass const& pass, Advance const& advance) {
-  Launch(AdvanceLevel{g, pass, advance},
-         ResidentBlocks<AdvanceLevel>(std::int64_t{2} * pass.max_jobs));
+  std::int64_t const blocks = ResidentBlocks<AdvanceLevel<false>>(std::int64_t{2} * pass.max_jobs);
+  if (advance.ordered) {
+    Launch(AdvanceLevel<true>{g, pass, advance}, Min<std::int64_t>(1, blocks),
+           sizeof(WaveTotals<std::uint32_t>));
+  } else {
+    Launch(AdvanceLevel<false>{g, pass, advance}, blocks);
+  }
 }
 
 }  // namespace sapwood

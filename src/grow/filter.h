@@ -13,7 +13,7 @@ class RowChooser {
  public:
   SAPWOOD_HOST_DEVICE RowChooser(GrowView const& g, int tree)
       : sample_{g.sample},
-        key_{Draw(g.tree_states[tree].key, kForRows)},
+        key_{Draw(g.tree_states[tree].key + g.sample.worker, kForRows)},
         column_{g.tree_states[tree].column} {}
 
   [[nodiscard]] SAPWOOD_HOST_DEVICE bool Keeps(std::int64_t row) const {

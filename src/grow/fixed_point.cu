@@ -128,8 +128,7 @@ struct PickScales {
 
 }  // namespace
 
-void ChooseScales(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts,
-                  Scale* scales) {
+void CountGradients(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts) {
   int band_bits = 0;
   while (band_bits < CountExponents::kMaxBandBits && 1 << band_bits < columns) ++band_bits;
   std::int64_t const per_band = ResidentBlocks<CountExponents>(
@@ -137,6 +136,9 @@ void ChooseScales(GrowView const& g, Gradient const* values, int columns, std::u
   Launch(CountExponents{values, g.bins.rows, columns, band_bits, counts},
          per_band * DivideUp(columns, 1 << band_bits),
          sizeof(std::uint32_t) * kExponentCounts << band_bits);
+}
+
+void ChooseScales(GrowView const& g, int columns, std::uint32_t* counts, Scale* scales) {
   float const least_divisor = g.rules.reg_lambda + g.rules.min_child_weight;
   Launch(PickScales{counts, least_divisor > 0 ? least_divisor : 0, scales, g.control}, columns,
          sizeof(PickScales::Shared));

@@ -21,15 +21,15 @@ SAPWOOD_DEVICE int LeafOf(GrowView const& g, int node) {
 }
 
 /// A thread adds one output of one row to its leaf in each tree.
-struct SumLeaves {
+struct AddToLeaves {
   static constexpr int kThreads = 256;
   GrowView g;
   Harvest harvest;
 
   SAPWOOD_DEVICE void operator()() const {
     int const outputs = harvest.leaf_gradients.columns;
-    std::int64_t const row = GridThread() / outputs;
-    if (row >= g.bins.rows || g.control->bad_gradients != 0) return;
+    std::int64_t const row = g.bins.first_row + GridThread() / outputs;
+    if (row >= g.bins.end_row || g.control->bad_gradients != 0) return;
     auto const output = static_cast<int>(GridThread() % outputs);
     Sum const value =
         ToFixed(harvest.leaf_gradients.At(row, output), harvest.leaf_gradients.scales[output]);
@@ -99,7 +99,7 @@ struct UpdateMargins {
   int outputs;
 
   SAPWOOD_DEVICE void operator()() const {
-    std::int64_t const first = BlockIndex() * kThreads * kRows + ThreadIndex();
+    std::int64_t const first = g.bins.first_row + BlockIndex() * kThreads * kRows + ThreadIndex();
     for (int tree = 0; tree < g.trees; ++tree) {
       Step<kOneSlotEach, kRows> const step{g, tree, !routed, first, kThreads};
       for (int v = 0; v < report.values; ++v) {
@@ -108,12 +108,12 @@ struct UpdateMargins {
         SAPWOOD_UNROLL
         for (int k = 0; k < kRows; ++k) {
           std::int64_t const row = first + k * kThreads;
-          sums[k] = row < g.bins.rows ? out[row * outputs] + report.Values(step.node[k])[v] : 0;
+          sums[k] = row < g.bins.end_row ? out[row * outputs] + report.Values(step.node[k])[v] : 0;
         }
         SAPWOOD_UNROLL
         for (int k = 0; k < kRows; ++k) {
           std::int64_t const row = first + k * kThreads;
-          if (row < g.bins.rows) out[row * outputs] = sums[k];
+          if (row < g.bins.end_row) out[row * outputs] = sums[k];
         }
       }
     }
@@ -125,17 +125,18 @@ void LaunchUpdate(GrowView const& g, bool routed, Report const& report, float* m
                   int outputs) {
   using Kernel = UpdateMargins<kOneSlotEach>;
   Launch(Kernel{g, routed, report, margins, outputs},
-         DivideUp(g.bins.rows, Kernel::kThreads * Kernel::kRows));
+         DivideUp(g.bins.RowsHere(), Kernel::kThreads * Kernel::kRows));
 }
 
 }  // namespace
 
+void SumLeaves(GrowView const& g, Harvest const& harvest) {
+  Launch(AddToLeaves{g, harvest},
+         DivideUp(g.bins.RowsHere() * harvest.leaf_gradients.columns, AddToLeaves::kThreads));
+}
+
 void WriteReport(GrowView const& g, Harvest const& harvest, Report const& report,
                  std::int64_t max_nodes) {
-  if (harvest.leaf_sums != nullptr) {
-    Launch(SumLeaves{g, harvest},
-           DivideUp(g.bins.rows * harvest.leaf_gradients.columns, SumLeaves::kThreads));
-  }
   Launch(RecordNodes{g, harvest, report}, ResidentBlocks<RecordNodes>(max_nodes));
 }
 

@@ -1,9 +1,10 @@
 #include "grow/plan.h"
 
 #include <algorithm>
-#include <limits>
+#include <iterator>
 
 #include "grow/state.h"
+#include "primitives/random.h"
 #include "runtime/context.h"
 
 namespace sapwood {
@@ -22,8 +23,29 @@ constexpr std::int64_t kSmallJobsFromBytes = std::int64_t{32} << 20;
 
 }  // namespace
 
+Extent AgreeOnExtent(PackedMatrix const& matrix, Peers* peers) {
+  std::int64_t const rows = matrix.View().rows;
+  auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());
+  if (peers == nullptr) return {rows, rows, available, false};
+  Cuts const& cuts = matrix.HostCuts();
+  std::uint64_t hash = 0;
+  for (std::uint32_t const offset : cuts.offsets) hash = Draw(hash, offset);
+  for (std::uint8_t const flag : cuts.categorical) hash = Draw(hash, flag);
+  for (float const cut : cuts.values) hash = Draw(hash, BitCast<std::uint32_t>(cut + 0.0F));
+  auto const mark = static_cast<std::int64_t>(hash >> 1);
+  std::int64_t most[] = {rows, -available, mark, -mark};
+  std::int64_t all_rows = rows;
+  peers->Max({most, std::size(most)});
+  peers->Sum({&all_rows, 1}, Memory::kHost);
+  peers->Together([&] {
+    if (most[2] != -most[3]) throw Unsupported{"the workers' matrices have different cuts"};
+    if (all_rows >> 32 != 0) throw Unsupported{"the workers have more than 2^32 rows in all"};
+  });
+  return {all_rows, most[0], -most[1], true};
+}
+
 std::int64_t GrowPlan::NodesAt(int depth) const {
-  std::int64_t nodes = std::min(std::int64_t{1} << std::min(depth, 40), RoundUp(rows, 2));
+  std::int64_t nodes = std::min(std::int64_t{1} << std::min(depth, 40), RoundUp(all_rows, 2));
   if (max_splits >= 0) nodes = std::min<std::int64_t>(nodes, std::max(1, 2 * max_splits));
   return nodes;
 }
@@ -34,10 +56,11 @@ std::int64_t GrowPlan::NodesInAll() const {
   return nodes;
 }
 
-GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params)
+GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent const& extent)
     : rows{matrix.View().rows},
+      all_rows{extent.all_rows},
       max_depth{params.max_depth},
-      max_splits{static_cast<int>(std::min<std::int64_t>(params.max_leaves - 1, rows))},
+      max_splits{static_cast<int>(std::min<std::int64_t>(params.max_leaves - 1, all_rows))},
       targets{params.vector_leaves ? params.gradient_columns : 1},
       values{params.vector_leaves ? params.outputs : 1},
       total_trees{params.parallel_trees * (params.vector_leaves ? 1 : params.gradient_columns)} {
@@ -57,8 +80,9 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params)
 
   // A level holds a slot per node that may be a parent, and takes one more for each that is.
   std::int64_t slots =
-      3 * std::min<std::int64_t>(rows / 2, max_splits >= 0 ? max_splits : rows) + 1;
-  if (matrix.OneSlotEach() && max_categories == 0 && !params.vector_leaves) {
+      3 * std::min<std::int64_t>(all_rows / 2, max_splits >= 0 ? max_splits : all_rows) + 1;
+  bool const all_rows_here = !extent.distributed && !matrix.Paged();
+  if (all_rows_here && matrix.OneSlotEach() && max_categories == 0 && !params.vector_leaves) {
     double const read = std::max(0.125F, params.colsample_bylevel * params.colsample_bynode);
     small_rows = static_cast<std::uint32_t>(kSmallRows / read);
     std::int64_t const from_bytes =
@@ -74,8 +98,11 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params)
   }
   if (max_depth > 0 && max_depth < 40) slots = std::min(slots, std::int64_t{1} << (max_depth - 1));
 
-  auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());
-  std::int64_t const row_bytes = rows * 2 * static_cast<std::int64_t>(sizeof(std::uint32_t));
+  // The gradients have yet to take their share.
+  std::int64_t const available =
+      extent.least_bytes - extent.most_rows * params.outputs * std::int64_t{sizeof(Gradient)};
+  std::int64_t const row_bytes =
+      extent.most_rows * 2 * static_cast<std::int64_t>(sizeof(std::uint32_t));
   std::int64_t const histogram_bytes =
       std::min(runtime::TestSetting("_SAPWOOD_HISTOGRAM_BYTES", kMaxHistogramBytes),
                std::max<std::int64_t>(0, available - row_bytes) / 2);
@@ -90,9 +117,9 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params)
       static_cast<std::int64_t>(2 * sizeof(Node) + 2 * sizeof(NodeTarget) * targets +
                                 sizeof(float) * (values + 3 * set_words) +
                                 (params.colsample_bynode < 1 ? cuts.categorical.size() / 8 : 0));
-  bounded =
-      max_depth > 0 && max_depth <= kMaxBoundedDepth && NodesInAll() * node_bytes <= budget / 2;
-  std::int64_t const nodes = bounded ? NodesInAll() : std::min(2 * rows, 64 * slots);
+  bounded = all_rows_here && max_depth > 0 && max_depth <= kMaxBoundedDepth &&
+            NodesInAll() * node_bytes <= budget / 2;
+  std::int64_t const nodes = bounded ? NodesInAll() : std::min(2 * all_rows, 64 * slots);
   std::int64_t const fit = budget / (slots * slot_bytes + row_bytes + nodes * node_bytes);
   std::int64_t const batches = DivideUp<std::int64_t>(total_trees, std::max<std::int64_t>(1, fit));
   trees_in_flight = static_cast<int>(DivideUp<std::int64_t>(total_trees, batches));

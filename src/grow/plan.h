@@ -5,13 +5,24 @@
 #include <cstdint>
 
 #include "bin/matrix.h"
+#include "sapwood/peers.h"
 #include "sapwood/trainer.h"
 
 namespace sapwood {
 
+/// What a plan depends on that differs between workers, who must all make the same one.
+struct Extent {
+  std::int64_t all_rows;
+  std::int64_t most_rows;
+  std::int64_t least_bytes;  ///< Of free device memory.
+  bool distributed;
+};
+
+/// On the scoped device. Throws `Unsupported` on every worker if their cuts differ.
+Extent AgreeOnExtent(PackedMatrix const& matrix, Peers* peers);
+
 struct GrowPlan {
-  /// Uses the scoped device's limits and free memory.
-  GrowPlan(PackedMatrix const& matrix, GrowParams const& params);
+  GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent const& extent);
 
   /// Bounds for one tree.
   [[nodiscard]] std::int64_t NodesAt(int depth) const;
@@ -22,7 +33,8 @@ struct GrowPlan {
     return depth + 1 >= first_small_depth ? small_rows : 0;
   }
 
-  std::int64_t rows;
+  std::int64_t rows;  ///< This worker's.
+  std::int64_t all_rows;
   int max_depth;
   int max_splits;  ///< Negative without a limit on leaves.
   int targets;

@@ -21,14 +21,14 @@ struct Plant {
       g.tree_states[tree] = {key, index / planting.trees_per_column, 0};
       Node root{};
       root.key = Draw(key, kForNodes);
-      root.list_origin = tree * g.bins.rows;
+      root.list_origin = sampled ? tree * g.bins.rows : 0;
       root.list_step = sampled ? 1 : 0;
       root.rows = sampled ? 0 : static_cast<std::uint32_t>(g.bins.rows);
       root.tree = root.slot = tree;
       root.parent = root.rank = -1;
       g.nodes[tree] = root;
       g.routes[tree] = {};
-      for (int t = 0; t < g.targets; ++t) g.Targets(tree)[t] = {{}, {}, 0, -Infinity(), Infinity()};
+      for (int t = 0; t < g.targets; ++t) g.root_sums[tree * g.targets + t] = {};
       planting.jobs[tree] = tree;
     }
     for (std::uint32_t slot = ThreadIndex(); slot < g.kept_slots; slot += kThreads) {
@@ -44,7 +44,7 @@ struct Plant {
 };
 
 /// A block lists the sampled rows of one tile for one tree.
-struct ListRoots {
+struct ListSampled {
   static constexpr int kThreads = 256;
   static constexpr int kRowsPerThread = 16;
   struct Shared {
@@ -57,9 +57,10 @@ struct ListRoots {
     auto& shared = *SharedMemory<Shared>();
     auto const tree = static_cast<int>(BlockIndex() % g.trees);
     RowChooser const chooser{g, tree};
-    std::int64_t const first = (BlockIndex() / g.trees * kThreads + ThreadIndex()) * kRowsPerThread;
+    std::int64_t const first =
+        g.bins.first_row + (BlockIndex() / g.trees * kThreads + ThreadIndex()) * kRowsPerThread;
     std::uint32_t kept = 0;
-    for (int k = 0; k < kRowsPerThread && first + k < g.bins.rows; ++k) {
+    for (int k = 0; k < kRowsPerThread && first + k < g.bins.end_row; ++k) {
       kept |= (chooser.Keeps(first + k) ? 1U : 0U) << k;
     }
     auto const [before, total] =
@@ -100,26 +101,38 @@ struct AddRoots {
       for (Gradient const& value : loaded) sum = sum + ToFixed(value, scale);
     }
     sum = BlockReduce(sum, Plus{}, SharedMemory<WaveTotals<Sum>>());
-    if (ThreadIndex() == 0) AtomicAdd(&g.node_targets[which].sum, sum);
+    if (ThreadIndex() == 0) AtomicAdd(g.root_sums + which, sum);
   }
 };
 
-/// A thread owns a root.
-struct WeighRoots {
+/// A wave owns a root.
+struct WeighEachRoot {
   static constexpr int kThreads = 64;
   GrowView g;
+  bool from_histogram;
+
+  [[nodiscard]] SAPWOOD_DEVICE Sum Total(std::int64_t tree, int target) const {
+    if (!from_histogram || g.control->bad_gradients != 0)
+      return g.root_sums[tree * g.targets + target];
+    Sum const* bins = g.Histogram(tree, target);
+    Sum sum{};
+    for (std::uint32_t bin = Lane(); bin < g.bins.feature_layout[0].bins; bin += WaveSize())
+      sum = sum + bins[bin];
+    return WaveReduce(sum, Plus{});
+  }
 
   SAPWOOD_DEVICE void operator()() const {
-    std::int64_t const tree = GridThread();
+    std::int64_t const tree = BlockIndex() * WaveCount() + WaveIndex();
     if (tree >= g.trees) return;
     double gain = 0;
     for (int t = 0; t < g.targets; ++t) {
-      NodeTarget& target = g.Targets(tree)[t];
-      Stats const stats = ToStats(target.sum, g.gradients.scales[g.tree_states[tree].column + t]);
-      target.weight = static_cast<float>(BestWeight(g.rules, stats));
-      gain += GainAt(g.rules, stats, target.weight);
+      Sum const sum = Total(tree, t);
+      Stats const stats = ToStats(sum, g.gradients.scales[g.tree_states[tree].column + t]);
+      auto const weight = static_cast<float>(BestWeight(g.rules, stats));
+      if (Lane() == 0) g.Targets(tree)[t] = {sum, {}, weight, -Infinity(), Infinity()};
+      gain += GainAt(g.rules, stats, weight);
     }
-    g.nodes[tree].own_gain = gain;
+    if (Lane() == 0) g.nodes[tree].own_gain = gain;
   }
 };
 
@@ -127,17 +140,23 @@ struct WeighRoots {
 
 void PlantRoots(GrowView const& g, Planting const& planting) { Launch(Plant{g, planting}, 1); }
 
+void ListRoots(GrowView const& g) {
+  if (g.sample.fraction >= 1) return;
+  Launch(ListSampled{g},
+         g.trees * DivideUp(g.bins.RowsHere(), ListSampled::kThreads * ListSampled::kRowsPerThread),
+         sizeof(ListSampled::Shared));
+}
+
 void SumRoots(GrowView const& g) {
-  if (g.sample.fraction < 1) {
-    Launch(ListRoots{g},
-           g.trees * DivideUp(g.bins.rows, ListRoots::kThreads * ListRoots::kRowsPerThread),
-           sizeof(ListRoots::Shared));
-  }
   int const sums = g.trees * g.targets;
   std::int64_t const blocks =
       ResidentBlocks<AddRoots>(g.bins.rows * sums, AddRoots::kThreads * AddRoots::kLoadsInFlight);
   Launch(AddRoots{g}, RoundUp(blocks, sums), sizeof(WaveTotals<Sum>));
-  Launch(WeighRoots{g}, DivideUp(g.trees, WeighRoots::kThreads));
+}
+
+void WeighRoots(GrowView const& g, bool from_histogram) {
+  Launch(WeighEachRoot{g, from_histogram},
+         DivideUp(g.trees, WeighEachRoot::kThreads / runtime::CurrentLimits().wave_size));
 }
 
 }  // namespace sapwood

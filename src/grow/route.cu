@@ -11,11 +11,11 @@ constexpr std::int64_t kMaxSharedCounters = 2048;
 /// A block owns one tile of rows in one tree. Rows never move: they are visited in order, so every
 /// read is nearly contiguous, and only the numbers of those that will be read again are listed.
 /// The block counts its rows per node, reserves that much of each list, and fills it in.
-template <bool kOneSlotEach, int kSteps>
+template <bool kOneSlotEach, int kRowsPerStep, int kSteps>
 struct Partition {
   static constexpr int kThreads = 256;
   static constexpr int kBlocksPerProcessor = 4;
-  static constexpr int kRowsPerStep = 4;
+
   static constexpr int kTileRows = kThreads * kRowsPerStep * kSteps;
   static constexpr std::uint32_t kUnlisted = ~0U;
   GrowView g;
@@ -34,7 +34,8 @@ struct Partition {
     SyncBlock();  // The counts are clear.
 
     auto const tree = static_cast<int>(BlockIndex() % g.trees);
-    std::int64_t const first = BlockIndex() / g.trees * kTileRows + ThreadIndex();
+    std::int64_t const first =
+        g.bins.first_row + BlockIndex() / g.trees * kTileRows + ThreadIndex();
     RowChooser const chooser{g, tree};
     std::uint32_t tickets[kSteps * kRowsPerStep];  // A counter above a place in its run.
     SAPWOOD_UNROLL
@@ -46,7 +47,7 @@ struct Partition {
         int const i = s * kRowsPerStep + k;
         std::int64_t const row = first + i * kThreads;
         tickets[i] = kUnlisted;
-        if (row >= g.bins.rows) continue;
+        if (row >= g.bins.end_row) continue;
         if (step.moved[k] || depth == 1) SetPosition(g, tree, row, step.node[k]);
         if (!step.listed[k] || !chooser.Keeps(row)) continue;
         if (in_shared) {
@@ -79,11 +80,11 @@ struct Partition {
   }
 };
 
-template <bool kOneSlotEach, int kSteps>
+template <bool kOneSlotEach, int kRowsPerStep, int kSteps>
 void LaunchPartition(GrowView const& g, int depth, std::int64_t max_nodes) {
-  using Kernel = Partition<kOneSlotEach, kSteps>;
+  using Kernel = Partition<kOneSlotEach, kRowsPerStep, kSteps>;
   auto const counters = static_cast<std::uint32_t>(Min(max_nodes, kMaxSharedCounters));
-  Launch(Kernel{g, depth, counters}, g.trees * DivideUp(g.bins.rows, Kernel::kTileRows),
+  Launch(Kernel{g, depth, counters}, g.trees * DivideUp(g.bins.RowsHere(), Kernel::kTileRows),
          counters * (sizeof(std::int64_t) + sizeof(std::uint32_t)));
 }
 
@@ -91,12 +92,15 @@ void LaunchPartition(GrowView const& g, int depth, std::int64_t max_nodes) {
 
 void RouteRows(GrowView const& g, int depth, std::int64_t max_nodes) {
   // Long tiles reserve less often, but need enough rows to fill the device several times over.
-  constexpr std::int64_t kLongTileRowsPerProcessor = 1 << 14;
-  if (g.trees * g.bins.rows >= kLongTileRowsPerProcessor * runtime::CurrentLimits().processors) {
-    (g.one_slot_each ? LaunchPartition<true, 4> : LaunchPartition<false, 4>)(g, depth, max_nodes);
-  } else {
-    (g.one_slot_each ? LaunchPartition<true, 1> : LaunchPartition<false, 1>)(g, depth, max_nodes);
-  }
+  // Short ones are best only if all of them run at once.
+  constexpr std::int64_t kLongFromRows = 1 << 14;
+  constexpr std::int64_t kShortUpToRows = 1 << 12;
+  std::int64_t const rows = g.trees * g.bins.RowsHere() / runtime::CurrentLimits().processors;
+  auto* launch = g.one_slot_each ? LaunchPartition<true, 4, 1> : LaunchPartition<false, 4, 1>;
+  if (rows > kShortUpToRows && g.one_slot_each) launch = LaunchPartition<true, 8, 1>;
+  if (rows >= kLongFromRows)
+    launch = g.one_slot_each ? LaunchPartition<true, 4, 4> : LaunchPartition<false, 4, 4>;
+  launch(g, depth, max_nodes);
 }
 
 }  // namespace sapwood

@@ -40,7 +40,7 @@ SAPWOOD_DEVICE void SetPosition(GrowView const& g, int tree, std::int64_t row, s
 }
 
 /// `kRows` rows of one tree, `stride` apart, with their loads in flight together. Rows past the end
-/// of the table stand in for the last.
+/// of the part stand in for the last.
 template <bool kOneSlotEach, int kRows>
 struct Step {
   std::uint32_t node[kRows];  ///< After the step.
@@ -48,12 +48,12 @@ struct Step {
   bool listed[kRows];
 
   SAPWOOD_DEVICE Step(GrowView const& g, int tree, bool from_root, std::int64_t first, int stride) {
-    auto const row = [&](int k) { return Min(first + k * stride, g.bins.rows - 1); };
+    auto const row = [&](int k) { return Min(first + k * stride, g.bins.end_row - 1); };
     Route routes[kRows];
     int bins[kRows];
     SAPWOOD_UNROLL
     for (int k = 0; k < kRows; ++k) {
-      bool const own = first + k * stride < g.bins.rows;
+      bool const own = first + k * stride < g.bins.end_row;
       node[k] = from_root || !own ? tree : PositionOf(g, tree, row(k));
     }
     SAPWOOD_UNROLL

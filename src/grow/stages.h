@@ -1,4 +1,5 @@
 // The stages of growth. Each only queues kernels, so that a graph can record it.
+// Those that read bins cover the rows that `g.bins` holds, and are called on each part in order.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +12,10 @@ namespace sapwood {
 // fixed_point.cu
 
 inline constexpr int kExponentCounts = 2 * 256;
-/// Chooses each column's scale, and flags gradients that are not finite. `counts` holds
-/// `kExponentCounts` zeros per column, before and after.
-void ChooseScales(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts,
-                  Scale* scales);
+/// `counts` holds `kExponentCounts` zeros per column before the first and after the second.
+void CountGradients(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts);
+/// Also flags gradients that are not finite.
+void ChooseScales(GrowView const& g, int columns, std::uint32_t* counts, Scale* scales);
 
 // row_sample.cu
 
@@ -46,19 +47,27 @@ struct Planting {
 };
 void PlantRoots(GrowView const& g, Planting const& planting);
 void SumRoots(GrowView const& g);
+/// If the first feature's histogram holds every row, it can stand in for `SumRoots`.
+void WeighRoots(GrowView const& g, bool from_histogram);
+/// Lists the sampled rows, if rows are sampled.
+void ListRoots(GrowView const& g);
 
 // route.cu
 
 /// Moves rows into the nodes at `depth`, and lists the rows of those that will be read.
 void RouteRows(GrowView const& g, int depth, std::int64_t max_nodes);
 
-// histogram.cu
+// pieces.cu
 
 /// The most pieces that a pass of `jobs` jobs is cut into.
 std::size_t MaxPieces(std::size_t jobs);
-/// Opens the level if `pass` is of kept jobs, which must come first. Clears slots and cuts pieces.
+/// Opens the level if `pass` is of kept jobs, which must come first. Cuts pieces, and for the first
+/// part clears slots.
 void PreparePass(GrowView const& g, Pass const& pass);
-void BuildHistograms(GrowView const& g, std::int64_t entries);
+
+// histogram.cu
+
+void BuildHistograms(GrowView const& g, Pass const& pass, std::int64_t entries);
 
 // score.cu
 
@@ -82,6 +91,7 @@ struct Advance {
   bool choose;  ///< Take each node's best candidate.
   bool expand;  ///< Make the children of nodes that split.
   bool limited;
+  bool ordered;              ///< Number nodes, jobs and slots the same way on every run.
   std::uint32_t small_rows;  ///< Children of a node with no more rows make a small job.
   JobKind overflow;          ///< What other children make when no slot is free.
   std::int32_t* next_jobs[kJobKinds];
@@ -109,6 +119,7 @@ struct Harvest {
   Gradients leaf_gradients;
   Sum* leaf_sums;  ///< Nodes x outputs, zeroed; null unless leaves have their own gradients.
 };
+void SumLeaves(GrowView const& g, Harvest const& harvest);
 void WriteReport(GrowView const& g, Harvest const& harvest, Report const& report,
                  std::int64_t max_nodes);
 void AddLeaves(GrowView const& g, Harvest const& harvest, Report const& report, float* margins,

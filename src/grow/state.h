@@ -1,7 +1,8 @@
 // What the kernels that grow trees share. docs/architecture.md describes a level's stages.
 //
 // All trees in flight share one array of nodes, whose first entries are the roots. A level's nodes
-// are contiguous, siblings adjacent. Their order is arbitrary, and nothing depends on it.
+// are contiguous, siblings adjacent. Their order is arbitrary and changes no tree; workers keep
+// to one order, so that their histograms line up.
 #pragma once
 
 #include <cstdint>
@@ -60,6 +61,9 @@ struct Node {
   std::int32_t rank;   ///< Negative unless the split is in the tree; its order, if that matters.
   std::int32_t slot;   ///< Its histogram, if that outlives the level; otherwise -1.
   std::uint32_t rows;  ///< Sampled rows.
+  /// Those of them that lie in the part of the matrix at hand.
+  std::uint32_t part_first;
+  std::uint32_t part_rows;
   float gain;
   std::int32_t feature;
   std::int32_t bin;  ///< Earlier bins go left.
@@ -106,6 +110,8 @@ struct Level {
   std::uint32_t jobs[kJobKinds];
 };
 
+inline constexpr int kArrivalCounters = 4;
+
 struct Control {
   Level levels[2];  ///< By the parity of the depth.
   /// A ring of free slots. A level takes only those that were free when it began.
@@ -113,12 +119,14 @@ struct Control {
   std::uint32_t free_tail;
   std::uint32_t free_limit;
   std::uint32_t pieces;
+  std::uint32_t piece_rows;                  ///< The most that a piece has.
+  std::uint32_t arrivals[kArrivalCounters];  ///< Of paced blocks, by their step modulo the size.
   std::uint32_t bad_gradients;
 };
 
 /// Every `pieces`-th tile of a node's rows, from tile `index`: what one block adds up.
 struct Piece {
-  std::int64_t list_origin;
+  std::int64_t list_origin;  ///< With a step of 0, the first row.
   std::uint32_t rows;
   std::uint32_t index;
   std::uint32_t pieces;
@@ -151,6 +159,7 @@ struct RowSample {
   /// Rows x `columns`, for gradient-based sampling; otherwise null.
   float const* probabilities;
   int columns;
+  int worker;  ///< Each draws its own rows.
 };
 
 /// Each mask has a bit per feature, and is null where it would be full.
@@ -186,6 +195,7 @@ struct GrowView {
   TreeState* tree_states;
   Node* nodes;
   NodeTarget* node_targets;
+  Sum* root_sums;  ///< Trees x targets.
   Route* routes;
   std::uint32_t* node_sets;  ///< `set_words` per node: the categories that go right.
   int set_words;

@@ -24,6 +24,7 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
       sums_leaves_{params.separate_leaf_gradients},
       control_(1),
       tree_states_(plan.trees_in_flight),
+      root_sums_(static_cast<std::size_t>(plan.trees_in_flight) * plan.targets),
       list_(plan.trees_in_flight * plan.rows),
       histograms_(std::size_t{plan.kept_slots + plan.scratch_slots} * plan.targets *
                   matrix.View().total_bins),
@@ -39,6 +40,7 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
   view.set_words = plan.set_words;
   view.control = control_.data();
   view.tree_states = tree_states_.data();
+  view.root_sums = root_sums_.data();
   view.list = list_.data();
   view.histograms = histograms_.data();
   view.free_slots = free_slots_.data();

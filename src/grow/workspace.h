@@ -20,6 +20,10 @@ class Workspace {
   /// Makes room for `nodes` nodes in all, and for levels of `level_nodes`. Keeps the contents.
   void Reserve(std::int64_t nodes, std::int64_t level_nodes);
 
+  [[nodiscard]] bool HasRoom(std::int64_t nodes, std::int64_t level_nodes) const {
+    return nodes <= NodeCapacity() && static_cast<std::size_t>(level_nodes) <= jobs_[0][0].size();
+  }
+
   [[nodiscard]] std::int32_t* Jobs(int depth, int kind) const {
     return jobs_[depth & 1][kind].data();
   }
@@ -41,6 +45,7 @@ class Workspace {
   bool sums_leaves_;
   Buffer<Control> control_;
   Buffer<TreeState> tree_states_;
+  Buffer<Sum> root_sums_;
   Buffer<Node> nodes_;
   Buffer<NodeTarget> node_targets_;
   Buffer<Route> routes_;

@@ -65,6 +65,13 @@ struct Walk {
       int const row = outputs == 1 ? i : i / outputs;
       int const output = i - row * outputs;
       float sum = out[first_row * outputs + i];
+      if (w.forest.in_turn && w.weights == nullptr) {
+        for (int k = (output + outputs - first_tree % outputs) % outputs; k < trees; k += outputs) {
+          sum += leaves[(k << row_bits) + row];
+        }
+        out[first_row * outputs + i] = sum;
+        continue;
+      }
       for (int k = 0; k < trees; ++k) {
         WalkTree const tree = w.forest.trees[first_tree + k];
         float value = leaves[(k << row_bits) + row];
@@ -79,17 +86,31 @@ struct Walk {
     }
   }
 
+  /// A block of wide rows has a processor to itself, so it needs many loads in flight.
+  SAPWOOD_DEVICE void LoadTile(std::int64_t first_row, int rows, float* tile) const {
+    constexpr int kLoadsInFlight = 8;
+    int const bands = DivideUp(rows, kLoadsInFlight);
+    for (int i = ThreadIndex(); i < bands * chunk.columns; i += BlockSize()) {
+      int const first = i / chunk.columns * kLoadsInFlight;
+      int const column = i % chunk.columns;
+      float values[kLoadsInFlight];
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k)
+        values[k] = chunk.At(first_row + Min(first + k, rows - 1), column);
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k) {
+        if (first + k < rows) tile[(first + k) * TileStride() + column] = values[k];
+      }
+    }
+  }
+
   SAPWOOD_DEVICE void operator()() const {
     auto* leaves = SharedMemory<float>();
     float* tile = leaves + kTreesInFlight * BlockSize();
     std::int64_t const first_row = BlockIndex() << row_bits;
     auto const rows = static_cast<int>(Min<std::int64_t>(1 << row_bits, chunk.rows - first_row));
     if constexpr (kTiled) {
-      for (int i = ThreadIndex(); i < rows * chunk.columns; i += BlockSize()) {
-        int const row = i / chunk.columns;
-        int const column = i - row * chunk.columns;
-        tile[row * TileStride() + column] = chunk.At(first_row + row, column);
-      }
+      LoadTile(first_row, rows, tile);
       SyncBlock();  // The tile is loaded.
     }
     int const row = ThreadIndex() & ((1 << row_bits) - 1);
@@ -123,13 +144,15 @@ void WalkTrees(Walking const& walking, Chunk const& chunk, float* out) {
   constexpr int kWaveRowBits = 5;
   constexpr std::size_t kUsualTileBytes = 36 << 10;
   constexpr int kTypicalDepth = 6;
+  constexpr int kValuesPerSector = 8;
   auto const& limits = runtime::CurrentLimits();
   int const trees = walking.end - walking.begin;
   std::size_t const row_bytes = sizeof(float) * (chunk.columns | 1);
   std::size_t const room =
       limits.shared_bytes - sizeof(float) * kTreesInFlight * Walk<true>::kThreads;
-  // A tile pays only if a row's values are read more than about once.
-  bool const tiled = row_bytes <= room && std::int64_t{trees} * kTypicalDepth >= chunk.columns;
+  // Without a tile each step fetches a whole sector for one value.
+  bool const tiled =
+      row_bytes <= room && std::int64_t{trees} * kTypicalDepth * kValuesPerSector >= chunk.columns;
 
   int row_bits = kUsualRowBits;
   while (tiled && row_bytes << row_bits > (row_bits > kWaveRowBits ? kUsualTileBytes : room)) {

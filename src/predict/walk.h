@@ -23,6 +23,7 @@ struct WalkView {
   std::uint32_t const* categories;
   float const* leaf_vectors;
   int outputs;
+  bool in_turn;  ///< Tree i has scalar leaves, for output i modulo `outputs`.
 };
 
 /// A forest's trees on the device, appended to as it grows.
@@ -31,11 +32,13 @@ class WalkForest {
   void CatchUp(Forest const& forest, int threads);
   [[nodiscard]] int Trees() const { return count_; }
   [[nodiscard]] WalkView View(int outputs) const {
-    return {trees_.data(), nodes_.data(), categories_.data(), leaf_vectors_.data(), outputs};
+    return {trees_.data(),        nodes_.data(), categories_.data(),
+            leaf_vectors_.data(), outputs,       in_turn_};
   }
 
  private:
   int count_{0};
+  bool in_turn_{true};
   WalkTree end_{};
   Buffer<WalkTree> trees_;
   Buffer<FlatNode> nodes_;

@@ -48,6 +48,7 @@ void WalkForest::CatchUp(Forest const& forest, int threads) {
   std::vector<WalkTree> trees(fresh.size());
   for (std::size_t i = 0; i < fresh.size(); ++i) {
     trees[i] = {nodes[i], words[i], values[i], fresh[i].HasVectorLeaves() ? -1 : fresh[i].output};
+    in_turn_ = in_turn_ && trees[i].output == static_cast<int>((count_ + i) % forest.Outputs());
   }
   trees_.Grow(forest.Trees().size());
   runtime::Copy(trees_.data() + count_, trees.data(), trees.size() * sizeof(WalkTree));

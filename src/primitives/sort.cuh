@@ -31,10 +31,4 @@ SAPWOOD_DEVICE void BlockSort(Key* keys, int count) {
   }
 }
 
-/// An integer that orders as the float does, with both zeros equal.
-SAPWOOD_HOST_DEVICE std::uint32_t OrderedBits(float x) {
-  auto const bits = BitCast<std::uint32_t>(x == 0 ? 0.0F : x);
-  return (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
-}
-
 }  // namespace sapwood

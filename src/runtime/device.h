@@ -51,19 +51,32 @@ class Event {
   void* handle_{nullptr};
 };
 
-/// A queue for copies that overlap with kernels.
-class CopyQueue {
+/// A queue whose work overlaps with every other's.
+class Queue {
  public:
-  CopyQueue();
-  ~CopyQueue();
-  CopyQueue(CopyQueue const&) = delete;
-  CopyQueue& operator=(CopyQueue const&) = delete;
+  Queue();
+  ~Queue();
+  Queue(Queue const&) = delete;
+  Queue& operator=(Queue const&) = delete;
 
   void Copy(void* to, void const* from, std::size_t bytes);
   void Wait() const;
 
  private:
+  friend class QueueScope;
   void* handle_{nullptr};
+};
+
+/// Makes a queue this thread's own until the scope ends.
+class QueueScope {
+ public:
+  explicit QueueScope(Queue const& queue);
+  ~QueueScope();
+  QueueScope(QueueScope const&) = delete;
+  QueueScope& operator=(QueueScope const&) = delete;
+
+ private:
+  void* outer_{nullptr};
 };
 
 /// Launches recorded once and replayed for a fraction of their cost.

@@ -24,7 +24,7 @@ constexpr std::int64_t kBytesPerTask = 128 << 10;
 
 /// Two stages, so that one is filled while the other is on the bus.
 struct Channel {
-  CopyQueue queues[2];
+  Queue queues[2];
   char* pinned{nullptr};
 };
 
@@ -64,7 +64,7 @@ class Lease {
   Lease(Lease const&) = delete;
   Lease& operator=(Lease const&) = delete;
 
-  [[nodiscard]] CopyQueue& Queue(std::int64_t piece) const { return channel_->queues[piece % 2]; }
+  [[nodiscard]] Queue& For(std::int64_t piece) const { return channel_->queues[piece % 2]; }
 
   char* Stage(std::int64_t piece) {
     if (channel_->pinned != nullptr && stage_bytes_ <= kStageBytes) {
@@ -75,8 +75,8 @@ class Lease {
   }
 
   void Finish() const {
-    Queue(0).Wait();
-    Queue(1).Wait();
+    For(0).Wait();
+    For(1).Wait();
   }
 
  private:
@@ -101,12 +101,12 @@ void Upload(void* to, std::int64_t items, std::size_t item_bytes, int threads,
   Lease lease{per_piece * item_bytes, items * item_bytes > kSmallBytes};
   for (std::int64_t piece = 0, first = 0; first < items; ++piece, first += per_piece) {
     std::int64_t const count = std::min(per_piece, items - first);
-    if (piece >= 2) lease.Queue(piece).Wait();
+    if (piece >= 2) lease.For(piece).Wait();
     char* stage = lease.Stage(piece);
     ParallelFor(count, kBytesPerTask / size, threads, [&](std::int64_t begin, std::int64_t end) {
       write(first + begin, first + end, stage + begin * size);
     });
-    lease.Queue(piece).Copy(static_cast<char*>(to) + first * size, stage, count * item_bytes);
+    lease.For(piece).Copy(static_cast<char*>(to) + first * size, stage, count * item_bytes);
   }
   lease.Finish();
 }
@@ -126,13 +126,13 @@ void Download(void* to, void const* from, std::size_t bytes, int threads) {
     return std::min(kStageBytes, bytes - piece * kStageBytes);
   };
   auto const request = [&](std::int64_t piece) {
-    lease.Queue(piece).Copy(lease.Stage(piece),
-                            static_cast<char const*>(from) + piece * kStageBytes, size_of(piece));
+    lease.For(piece).Copy(lease.Stage(piece), static_cast<char const*>(from) + piece * kStageBytes,
+                          size_of(piece));
   };
   request(0);
   for (std::int64_t piece = 0; piece < pieces; ++piece) {
     if (piece + 1 < pieces) request(piece + 1);
-    lease.Queue(piece).Wait();
+    lease.For(piece).Wait();
     char const* stage = lease.Stage(piece);
     char* out = static_cast<char*>(to) + piece * kStageBytes;
     ParallelFor(static_cast<std::int64_t>(size_of(piece)), kBytesPerTask, threads,

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <mutex>
 #include <set>
 #include <string>
@@ -19,8 +21,9 @@ constexpr auto kProcessors = hipDeviceAttributeMultiprocessorCount;
 constexpr auto kResidentThreads = hipDeviceAttributeMaxThreadsPerMultiProcessor;
 constexpr char const* kRuntime = "HIP";
 constexpr char const* kArchitectureOption = "CMAKE_HIP_ARCHITECTURES";
-constexpr char const* kDriverFix =
-    "check that the amdgpu driver is loaded and that you may open /dev/kfd (the render group)";
+constexpr char const* kDriverFile = "/dev/kfd";
+constexpr char const* kDriverFix = "check with rocminfo that a GPU is visible";
+
 Status AllocateHost(void** data, std::size_t bytes) {
   return hipHostMalloc(data, bytes, hipHostMallocPortable);
 }
@@ -34,6 +37,7 @@ constexpr auto kProcessors = cudaDevAttrMultiProcessorCount;
 constexpr auto kResidentThreads = cudaDevAttrMaxThreadsPerMultiProcessor;
 constexpr char const* kRuntime = "CUDA";
 constexpr char const* kArchitectureOption = "CMAKE_CUDA_ARCHITECTURES";
+constexpr char const* kDriverFile = "/dev/nvidiactl";
 constexpr char const* kDriverFix =
     "check with nvidia-smi that a GPU is visible and that the driver is as new as the CUDA toolkit "
     "that Sapwood was built with";
@@ -76,7 +80,13 @@ void* Allocated(Status status, void* data) {
 
 __global__ void DoNothing() {}
 
+thread_local void* scoped_queue = nullptr;
+
 }  // namespace
+
+Stream ThreadStream() {
+  return scoped_queue == nullptr ? V(StreamPerThread) : static_cast<Stream>(scoped_queue);
+}
 
 void Check(Status status, char const* doing) {
   if (status == V(Success)) return;
@@ -105,8 +115,16 @@ int DeviceCount() {
   Status const status = V(GetDeviceCount)(&count);
   if (status == V(Success) && count > 0) return count;
   Forget(status);
+  std::string fix = kDriverFix;
+  if (access(kDriverFile, F_OK) != 0) {
+    fix = std::string{"there is no "} + kDriverFile +
+          ", so install the driver or pass the GPU into the container; then " + fix;
+  } else if (access(kDriverFile, R_OK | W_OK) != 0) {
+    fix = std::string{"you may not open "} + kDriverFile +
+          ": join the group that owns it, usually render or video, and log in again";
+  }
   throw Unsupported{std::string{kRuntime} + " finds no GPU (" + V(GetErrorString)(status) +
-                    "): " + kDriverFix};
+                    "): " + fix};
 }
 
 std::string DeviceName() {
@@ -186,21 +204,23 @@ void Event::Wait() const {
   Check(V(EventSynchronize)(static_cast<V(Event_t)>(handle_)), "running kernels");
 }
 
-CopyQueue::CopyQueue() {
+Queue::Queue() {
   Stream stream = nullptr;
   Check(V(StreamCreateWithFlags)(&stream, V(StreamNonBlocking)), "making a stream");
   handle_ = stream;
 }
 
-CopyQueue::~CopyQueue() { Forget(V(StreamDestroy)(static_cast<Stream>(handle_))); }
+Queue::~Queue() { Forget(V(StreamDestroy)(static_cast<Stream>(handle_))); }
 
-void CopyQueue::Copy(void* to, void const* from, std::size_t bytes) {
+void Queue::Copy(void* to, void const* from, std::size_t bytes) {
   Check(V(MemcpyAsync)(to, from, bytes, V(MemcpyDefault), static_cast<Stream>(handle_)), "copying");
 }
 
-void CopyQueue::Wait() const {
-  Check(V(StreamSynchronize)(static_cast<Stream>(handle_)), "copying");
-}
+void Queue::Wait() const { Check(V(StreamSynchronize)(static_cast<Stream>(handle_)), "copying"); }
+
+QueueScope::QueueScope(Queue const& queue) : outer_{std::exchange(scoped_queue, queue.handle_)} {}
+
+QueueScope::~QueueScope() { scoped_queue = outer_; }
 
 // Another thread can spoil a capture, by waiting for the whole device for one. Nothing has run by
 // then, so such a graph just makes its launches one by one.

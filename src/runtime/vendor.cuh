@@ -16,8 +16,9 @@ namespace sapwood::runtime {
 using Status = SAPWOOD_VENDOR(Error_t);
 using Stream = SAPWOOD_VENDOR(Stream_t);
 
-/// XGBoost's CUDA code uses the same stream, which orders our work with its own.
-inline Stream ThreadStream() { return SAPWOOD_VENDOR(StreamPerThread); }
+/// Outside a `QueueScope`, the stream that XGBoost's CUDA code uses, which orders our work with
+/// its.
+Stream ThreadStream();
 
 /// Throws `Unsupported` unless `status` is success.
 void Check(Status status, char const* doing);

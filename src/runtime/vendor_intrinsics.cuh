@@ -48,6 +48,18 @@ SAPWOOD_DEVICE std::uint32_t ByteTimes256(std::uint32_t word, int byte) {
 
 #endif
 
+/// The lanes that passed the same byte as this one.
+SAPWOOD_DEVICE std::uint64_t LanesWithByte(std::uint32_t byte) {
+  std::uint64_t lanes = Ballot(true);
+  SAPWOOD_UNROLL
+  for (int bit = 0; bit < 8; ++bit) {
+    bool const set = (byte >> bit & 1) != 0;
+    std::uint64_t const votes = Ballot(set);
+    lanes &= set ? votes : ~votes;
+  }
+  return lanes;
+}
+
 /// The value that `lane` (modulo the wave size) passed.
 template <typename T>
 SAPWOOD_DEVICE T Shuffle(T value, int lane) {
@@ -78,6 +90,17 @@ SAPWOOD_DEVICE void AtomicMax(std::uint64_t* to, std::uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(to), static_cast<unsigned long long>(value));
 }
 // NOLINTEND(google-runtime-int)
+
+/// Whether other blocks raise the counter to `count` within some tens of microseconds. It orders
+/// no memory, so it can serve only speed.
+SAPWOOD_DEVICE bool AwaitBriefly(std::uint32_t const* counter, std::uint32_t count) {
+  constexpr int kPolls = 128;
+  SAPWOOD_NO_UNROLL
+  for (int poll = 0; poll < kPolls; ++poll) {
+    if (*static_cast<std::uint32_t const volatile*>(counter) >= count) return true;
+  }
+  return false;
+}
 
 /// Adds to a value in device memory that only this thread touches, without waiting for it.
 SAPWOOD_DEVICE void AddToOwn(float* to, float value) {

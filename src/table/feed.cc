@@ -112,7 +112,11 @@ Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) cons
                slot->values.data()};
   auto const* sparse = std::get_if<SparseRows>(&table_.layout);
   if (auto const* binned = std::get_if<BinnedRows>(&table_.layout)) {
-    GatherBinned(to, static_cast<PackedMatrix const*>(binned->matrix)->View());
+    BinsView const& bins = binned->part != nullptr
+                               ? *binned->part
+                               : static_cast<PackedMatrix const*>(binned->matrix)->View();
+    to.first_row += bins.first_row;
+    GatherBinned(to, bins);
   } else if (table_.memory == Memory::kHost && sparse != nullptr) {
     slot->sparse.Upload(*sparse, first_row, rows, threads_);
     to.first_row = 0;

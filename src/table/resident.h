@@ -7,6 +7,11 @@
 
 namespace sapwood {
 
+struct alignas(8) SparseEntry {
+  std::uint32_t column;
+  float value;
+};
+
 /// Rows of a sparse host table, copied to the scoped device.
 class SparseCopy {
  public:
@@ -15,14 +20,13 @@ class SparseCopy {
   void Upload(SparseRows const& from, std::int64_t first_row, std::int64_t rows, int threads);
 
   [[nodiscard]] SparseRows Rows() const;
+  [[nodiscard]] std::int64_t const* Offsets() const { return offsets_.data(); }
+  [[nodiscard]] SparseEntry const* Entries() const { return entries_.data(); }
   /// The offset that stands for the first entry copied.
   [[nodiscard]] std::int64_t FirstEntry() const { return first_entry_; }
 
  private:
-  struct Entry {
-    std::uint32_t column;
-    float value;
-  };
+  using Entry = SparseEntry;
   Buffer<std::int64_t> offsets_;
   Buffer<Entry> entries_;
   std::int64_t first_entry_{0};

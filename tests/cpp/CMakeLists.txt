@@ -3,8 +3,8 @@ find_package(GTest REQUIRED)
 # The tests see the engine through its host interfaces, so they are compiled once for all backends.
 add_library(engine_test_objects OBJECT EXCLUDE_FROM_ALL
   binned_table.cc reference_grower.cc reference_model.cc reference_shap.cc
-  main.cc grow_test.cc histogram_test.cc predict_test.cc primitives_test.cc repack_test.cc
-  sampling_test.cc shap_test.cc table_test.cc)
+  main.cc background_test.cc grow_test.cc histogram_test.cc objective_test.cc predict_test.cc
+  primitives_test.cc repack_test.cc sampling_test.cc shap_test.cc sketch_test.cc table_test.cc)
 target_link_libraries(engine_test_objects PUBLIC sapwood_headers GTest::gtest)
 # GoogleTest's macros take longer to optimise than to run.
 target_compile_options(engine_test_objects PRIVATE -Og)

@@ -98,8 +98,8 @@ class Grow : public testing::Test {
   void Check(TableShape const& shape = {500, {12, 40, 3, 70, 7}, 0.1}, int rounds = 1) {
     BinnedTable const table{shape};
     auto const matrix = table.Repack();
-    plan_ = std::make_unique<GrowPlan>(*matrix, params_);
-    auto const trainer = SapwoodEngine()->MakeTrainer(matrix, params_);
+    plan_ = std::make_unique<GrowPlan>(*matrix, params_, AgreeOnExtent(*matrix, nullptr));
+    auto const trainer = SapwoodEngine()->MakeTrainer(matrix, params_, nullptr);
     expected_margins_.assign(table.rows * static_cast<std::size_t>(params_.outputs), 0.5);
     std::vector<float> margins(expected_margins_.size(), 0.5F);
     Buffer<float> const device_margins{margins};
@@ -112,14 +112,15 @@ class Grow : public testing::Test {
       bool const on_host = memory_ == Memory::kHost;
       trees_.assign(plan_->total_trees, {});
       std::uint64_t const seed = 100 + i;
-      trainer->Grow({on_host ? gradients_.data() : device_gradients.data(),
-                     leaf_gradients_.data(),
-                     memory_,
-                     kLearningRate,
-                     seed,
-                     {on_host ? margins.data() : device_margins.data(), memory_},
-                     1,
-                     [&](int index, GrownTree const& tree) { trees_[index] = Copy(tree); }});
+      Round round;
+      round.gradients = on_host ? gradients_.data() : device_gradients.data();
+      round.leaf_gradients = leaf_gradients_.data();
+      round.gradient_memory = memory_;
+      round.learning_rate = kLearningRate;
+      round.seed = seed;
+      round.margins = {on_host ? margins.data() : device_margins.data(), memory_};
+      round.receive = [&](int index, GrownTree const& tree) { trees_[index] = Copy(tree); };
+      trainer->Grow(round);
       for (int index = 0; index < plan_->total_trees; ++index) {
         SCOPED_TRACE(testing::Message() << "round " << i << ", tree " << index);
         ASSERT_NO_FATAL_FAILURE(CheckTree(table, seed, index));
@@ -152,7 +153,7 @@ class Grow : public testing::Test {
     g.bins.rows = rows;
     g.targets = plan_->targets;
     g.gradients.columns = params_.gradient_columns;
-    g.sample = {params_.subsample, nullptr, params_.gradient_columns / g.targets};
+    g.sample = {params_.subsample, nullptr, params_.gradient_columns / g.targets, 0};
     std::vector<float> chances(rows * static_cast<std::size_t>(g.sample.columns), 1);
     if (params_.gradient_based) {
       Buffer<Gradient> const values{gradients_};
@@ -413,7 +414,8 @@ TEST_F(Grow, RefusesGradientsThatAreNotFinite) {
     round.gradients = gradients.data();
     round.margins.data = margins.data();
     round.receive = [](int, GrownTree const&) { ADD_FAILURE() << "a tree grew"; };
-    EXPECT_THROW(SapwoodEngine()->MakeTrainer(table.Repack(), params_)->Grow(round), Unsupported);
+    EXPECT_THROW(SapwoodEngine()->MakeTrainer(table.Repack(), params_, nullptr)->Grow(round),
+                 Unsupported);
     EXPECT_TRUE(Close(margins, std::vector<float>(table.rows, 2), 0));
   }
 }

@@ -20,19 +20,22 @@ constexpr int kRows = 2300;
 std::vector<double> RootSums(PackedMatrix const& matrix, std::vector<Gradient> const& gradients,
                              GrowParams const& params) {
   int const columns = params.gradient_columns;
-  GrowPlan const plan{matrix, params};
+  GrowPlan const plan{matrix, params, AgreeOnExtent(matrix, nullptr)};
   Workspace work{matrix, params, plan};
   Buffer<Gradient> const values{gradients};
   Buffer<Scale> const units{std::vector<Scale>(columns, {1, 1, 1, 1})};
   GrowView& g = work.view;
   g.gradients = {values.data(), units.data(), columns};
-  g.sample = {1, nullptr, 1};
+  g.sample = {1, nullptr, 1, 0};
   g.trees = plan.total_trees;
   auto const jobs = static_cast<std::uint32_t>(g.trees);
   PlantRoots(g, {0, 0, 1, work.Jobs(0, kKeptJob)});
   SumRoots(g);
-  PreparePass(g, {0, kKeptJob, 0, jobs, jobs, work.Jobs(0, kKeptJob), false});
-  BuildHistograms(g, matrix.Entries());
+  WeighRoots(g, false);
+  ListRoots(g);
+  Pass const pass{0, kKeptJob, 0, jobs, jobs, work.Jobs(0, kKeptJob), false};
+  PreparePass(g, pass);
+  BuildHistograms(g, pass, matrix.Entries());
 
   std::vector<Sum> sums(std::size_t{g.bins.total_bins} * columns);
   std::vector<NodeTarget> roots(columns);
@@ -138,7 +141,8 @@ TEST(Scales, TypicalValuesKeepTwentyBitsBesideOutliers) {
   GrowView g{};
   g.bins.rows = kRows;
   g.control = control.data();
-  ChooseScales(g, values.data(), kColumns, counts.data(), scales.data());
+  CountGradients(g, values.data(), kColumns, counts.data());
+  ChooseScales(g, kColumns, counts.data(), scales.data());
   auto const found = scales.ToHost();
   for (int column = 0; column < kColumns; ++column) {
     for (double const unit : {found[column].grad_unit, found[column].hess_unit}) {

@@ -63,6 +63,7 @@ class Grower {
       auto const next = std::max_element(queue_.begin(), queue_.end(), [&](auto& a, auto& b) {
         return p_.best_first && a.best.gain < b.best.gain;
       });
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the vector is about to grow.
       Leaf const leaf = *next;
       queue_.erase(next);
       Expand(leaf);

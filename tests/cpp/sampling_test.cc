@@ -47,7 +47,7 @@ TEST(RowSample, ChancesFollowGradientsAndKeepSumsUnbiased) {
   g.bins.rows = kRows;
   g.targets = 1;
   g.gradients.columns = kColumns;
-  g.sample = {0.3F, chances.data(), kColumns};
+  g.sample = {0.3F, chances.data(), kColumns, 0};
   ChooseProbabilities(g, {values.data(), counts.data(), thresholds.data(), chances.data()});
   Reweigh(g, values.data(), kColumns, reweighed.data());
   EXPECT_TRUE(counts.ToHost() == zeros);

@@ -63,12 +63,13 @@ Event::~Event() = default;
 void Event::Record() {}
 void Event::Wait() const {}
 
-CopyQueue::CopyQueue() = default;
-CopyQueue::~CopyQueue() = default;
-void CopyQueue::Copy(void* to, void const* from, std::size_t bytes) {
-  runtime::Copy(to, from, bytes);
-}
-void CopyQueue::Wait() const {}
+Queue::Queue() = default;
+Queue::~Queue() = default;
+void Queue::Copy(void* to, void const* from, std::size_t bytes) { runtime::Copy(to, from, bytes); }
+void Queue::Wait() const {}
+
+QueueScope::QueueScope(Queue const& /*queue*/) {}
+QueueScope::~QueueScope() = default;
 
 Graph::Graph(std::function<void()> launches) : launches_{std::move(launches)} {}
 Graph::~Graph() = default;

@@ -22,12 +22,17 @@ inline void SyncWave() { emulator::Exchange("", 0); }
 /// The 64-lane emulator makes AMD's choices.
 inline bool HasWideSharedAtomics() { return WaveSize() == 64; }
 
-inline std::uint64_t Ballot(bool vote) {
-  emulator::Mailbox const* mail = emulator::Exchange(&vote, sizeof vote);
-  std::uint64_t votes = 0;
-  for (int lane = 0; lane < WaveSize(); ++lane) votes |= std::uint64_t{mail[lane].bytes[0]} << lane;
-  return votes;
+inline std::uint64_t LanesThatPass(std::uint8_t own, std::uint8_t wanted) {
+  emulator::Mailbox const* mail = emulator::Exchange(&own, sizeof own);
+  std::uint64_t lanes = 0;
+  for (int lane = 0; lane < WaveSize(); ++lane) {
+    lanes |= std::uint64_t{mail[lane].bytes[0] == wanted} << lane;
+  }
+  return lanes;
 }
+
+inline std::uint64_t Ballot(bool vote) { return LanesThatPass(vote ? 1 : 0, 1); }
+inline std::uint64_t LanesWithByte(std::uint32_t byte) { return LanesThatPass(byte, byte); }
 
 template <typename T>
 T Shuffle(T value, int lane) {
@@ -53,6 +58,10 @@ inline std::int64_t AtomicAdd(std::int64_t* to, std::int64_t value) {
 }
 inline void AtomicOr(std::uint32_t* to, std::uint32_t bits) { *to |= bits; }
 inline void AtomicMax(std::uint64_t* to, std::uint64_t value) { *to = value > *to ? value : *to; }
+/// Blocks run one after another, so waiting would change nothing.
+inline bool AwaitBriefly(std::uint32_t const* counter, std::uint32_t count) {
+  return *counter >= count;
+}
 inline void AddToOwn(float* to, float value) { *to += value; }
 
 inline std::uint32_t ByteTimes256(std::uint32_t word, int byte) {

@@ -1,0 +1,93 @@
+"""Chooses where each call runs, counts it, and falls back by name."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from sapwood import _loader
+from sapwood._explainer.device_arrays import Place
+from sapwood._explainer.on_cpu import OnCpu
+from sapwood._explainer.on_gpu import OnGpu, UnsupportedError
+from sapwood._explainer.rows import Rows
+from sapwood._explainer.saved_model import SavedModel
+from sapwood._explainer.scales import Scale
+
+_warned: set[str] = set()
+
+
+def _is_off() -> bool:
+    return os.environ.get("SAPWOOD_BACKEND") == "off"
+
+
+def _note_fallback(reason: str) -> None:
+    policy = os.environ.get("SAPWOOD_FALLBACK") or "warn"
+    if policy == "error":
+        raise RuntimeError(
+            f"Sapwood cannot explain on the GPU: {reason}. XGBoost's CPU code would take over, but"
+            " SAPWOOD_FALLBACK is `error`."
+        )
+    if policy not in ("warn", "silent"):
+        raise ValueError(f"SAPWOOD_FALLBACK is `{policy}`. Set it to warn, silent or error.")
+    if policy == "warn" and reason not in _warned:
+        _warned.add(reason)
+        warnings.warn(
+            f"Sapwood falls back to XGBoost's CPU code: {reason}.",
+            RuntimeWarning,
+            skip_file_prefixes=(os.path.dirname(__file__),),  # noqa: PTH120
+        )
+
+
+class Dispatcher:
+    def __init__(self, model: SavedModel, background: Rows | None, scale: Scale) -> None:
+        self._model, self._background, self._scale = model, background, scale
+        self._lock = threading.Lock()
+        self._gpus: dict[int, OnGpu] = {}
+        self._cpu: OnCpu | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dispatcher, (self._model, self._background, self._scale)
+
+    def _gpu(self, place: Place | None) -> OnGpu:
+        if _is_off():
+            raise UnsupportedError("SAPWOOD_BACKEND is `off`")
+        with self._lock:
+            ordinal = (
+                next(iter(self._gpus), self._model.ordinal) if place is None else place.ordinal
+            )
+            if ordinal not in self._gpus:
+                gpu = OnGpu(self._model, ordinal)
+                if self._background is not None:
+                    gpu.set_background(self._background, self._scale, self._model.intercepts)
+                self._gpus[ordinal] = gpu
+            gpu = self._gpus[ordinal]
+        if place is not None and not gpu.backend.startswith(place.backend):
+            raise UnsupportedError(f"the {gpu.backend} backend cannot read {place.backend} memory")
+        return gpu
+
+    def serve[T](
+        self,
+        work: Callable[[OnGpu | OnCpu], T],
+        place: Place | None = None,
+        operation: str | None = None,
+    ) -> T:
+        """Run `work` on the GPU at `place`, or with None on any GPU or else the CPU."""
+        try:
+            gpu = self._gpu(place)
+            result, where = work(gpu), gpu.backend
+        except UnsupportedError as reason:
+            if self._background is not None or place is not None:
+                lacks = "background `data`" if place is None else "arrays on a GPU"
+                raise RuntimeError(
+                    f"Sapwood cannot explain on the GPU: {reason}. XGBoost's CPU code cannot take"
+                    f" over, because it does not take {lacks}."
+                ) from None
+            where = "cpu" if _is_off() else "fallback"
+            if where == "fallback":
+                _note_fallback(str(reason))
+            self._cpu = self._cpu or OnCpu(self._model)
+            result = work(self._cpu)
+        if operation is not None:
+            _loader.count(operation, where)
+        return result

@@ -1,0 +1,41 @@
+// Runs a program over one chunk of rows after another, each chunk's trees in parts side by side.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "explain/kernels.h"
+#include "explain/program.h"
+
+namespace sapwood {
+
+/// The device memory that a call may give to its sums, unless it knows better.
+inline constexpr std::int64_t kUsualSumBytes = std::int64_t{384} << 20;
+
+/// The rows to a chunk, for at most `limit`: whole tiles where there is room, and all about alike.
+/// A row leaves `host_width` floats for the host, and costs as much as `splits` splits of a walk.
+std::int64_t ChunkRowsFor(std::int64_t rows, std::int64_t limit, std::int64_t host_width,
+                          std::int64_t splits);
+
+class ShapSums {
+ public:
+  ShapSums(ShapProgram const& program, std::int64_t rows, std::int64_t host_width,
+           std::int64_t sum_bytes = kUsualSumBytes);
+
+  [[nodiscard]] std::int64_t ChunkRows() const { return chunk_rows_; }
+  /// Queues the walks. The view holds for the kernels queued before the next call.
+  [[nodiscard]] ShapTotals Add(Chunk chunk) const;
+
+ private:
+  ShapProgram const& program_;
+  std::int64_t chunk_rows_;
+  int parts_;
+  std::vector<Buffer<ShapTask>> tasks_;  ///< By class.
+  Buffer<std::byte> scratch_;
+  Buffer<std::uint32_t> next_items_;
+  Buffer<float> values_;
+  Buffer<float> sums_;
+};
+
+}  // namespace sapwood

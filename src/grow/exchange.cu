@@ -1,0 +1,75 @@
+#include "grow/exchange.h"
+#include "runtime/kernel.cuh"
+#include "runtime/transfer.h"
+
+namespace sapwood {
+namespace {
+
+/// A level with more than this takes several all-reduces, each long past their fixed cost.
+constexpr std::int64_t kMostPackedBytes = std::int64_t{64} << 20;
+
+/// A thread moves one sum between its slot and its place among the pass's built histograms.
+struct PackBuilt {
+  static constexpr int kThreads = 256;
+  GrowView g;
+  Pass pass;
+  std::int64_t first;
+  std::int64_t count;
+  Sum* packed;
+  bool unpacks;
+
+  SAPWOOD_DEVICE void operator()() const {
+    if (GridThread() >= count) return;
+    std::int64_t const cells = std::int64_t{g.bins.total_bins} * g.targets;
+    auto const built = static_cast<std::uint32_t>((first + GridThread()) / cells);
+    std::int32_t const slot =
+        pass.kind == kTransientJob
+            ? pass.Slot(g, built / 2, static_cast<int>(built % 2))
+            : pass.Slot(g, built, g.nodes[pass.FirstNode(built)].derived ? 1 : 0);
+    Sum& own = g.Histogram(slot, 0)[first + GridThread() - built * cells];
+    if (unpacks) {
+      own = packed[GridThread()];
+    } else {
+      packed[GridThread()] = own;
+    }
+  }
+};
+
+}  // namespace
+
+Exchange::Exchange(Peers* peers, GrowPlan const& plan, BinsView const& bins) : peers_{peers} {
+  if (peers == nullptr) return;
+  std::int64_t const slots = Max(plan.kept_slots, plan.scratch_slots);
+  packed_ = Buffer<Sum>(Min<std::int64_t>(slots * plan.targets * Max(1U, bins.total_bins),
+                                          kMostPackedBytes / sizeof(Sum)));
+}
+
+void Exchange::Add(void* words, std::size_t bytes, int threads) {
+  if (peers_ == nullptr || bytes == 0) return;
+  std::size_t const count = bytes / sizeof(std::int64_t);
+  if (peers_->SumsOnDevice()) {
+    peers_->Sum({static_cast<std::int64_t*>(words), count}, Memory::kDevice);
+    return;
+  }
+  if (on_host_.size() < count) on_host_.resize(count);
+  runtime::Wait();
+  runtime::Download(on_host_.data(), words, bytes, threads);
+  peers_->Sum({on_host_.data(), count}, Memory::kHost);
+  runtime::Upload(words, on_host_.data(), bytes, threads);
+}
+
+void Exchange::AddHistograms(GrowView const& g, Pass const& pass, int threads) {
+  if (peers_ == nullptr) return;
+  std::int64_t const sums = std::int64_t{pass.kind == kTransientJob ? 2 : 1} * pass.max_jobs *
+                            g.bins.total_bins * g.targets;
+  auto const room = static_cast<std::int64_t>(packed_.size());
+  for (std::int64_t first = 0; first < sums; first += room) {
+    PackBuilt kernel{g, pass, first, Min(room, sums - first), packed_.data(), false};
+    Launch(kernel, DivideUp(kernel.count, PackBuilt::kThreads));
+    Add(kernel.packed, kernel.count * sizeof(Sum), threads);
+    kernel.unpacks = true;
+    Launch(kernel, DivideUp(kernel.count, PackBuilt::kThreads));
+  }
+}
+
+}  // namespace sapwood

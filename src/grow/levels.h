@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "bin/matrix.h"
+#include "grow/exchange.h"
+#include "grow/plan.h"
+#include "grow/stages.h"
+#include "grow/workspace.h"
+#include "sapwood/peers.h"
+
+namespace sapwood {
+
+/// Grows the trees in flight, level by level, from gradients that are in place.
+class LevelGrower {
+ public:
+  struct Parts {
+    PackedMatrix const& matrix;
+    GrowPlan const& plan;
+    Workspace& work;
+    Exchange& exchange;
+    Peers* peers;
+  };
+  LevelGrower(Parts const& parts, GrowParams const& params);
+
+  /// Sets the harvest's `depth` and `routed`. With a bounded plan it only queues kernels.
+  void Grow(Planting const& planting, int threads, Harvest* harvest);
+  /// Calls `use` with the state and each part of the matrix in turn.
+  void Sweep(int threads, std::function<void(GrowView const&)> const& use) const;
+
+ private:
+  void Start();
+  void QueueAllLevels();
+  void GrowWatched(Harvest* harvest);
+  /// `most` bounds the level's counts.
+  void GrowLevel(int depth, Level const& most);
+  void SampleLevelColumns(int depth, Level const& most);
+  void Score(Pass const& pass, Level const& most, Advance const& advance);
+
+  Parts parts_;
+  GrowView& g_;
+  bool roots_from_histogram_;
+  int tree_columns_;
+  int level_columns_;
+  int node_columns_;
+  int threads_{1};
+  Gradient const* graph_gradients_{nullptr};
+  int steady_batches_{0};
+  std::optional<runtime::Graph> graph_;
+};
+
+}  // namespace sapwood

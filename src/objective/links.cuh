@@ -1,0 +1,44 @@
+// From margins to predictions, rounded where XGBoost rounds.
+#pragma once
+
+#include <cmath>
+
+#include "runtime/kernel.cuh"
+#include "sapwood/scores.h"
+
+namespace sapwood {
+
+/// XGBoost's floor for probabilities and Hessians.
+inline constexpr float kTiny = 1e-16F;
+
+SAPWOOD_DEVICE float Sigmoid(float margin) {
+  constexpr float kLargestExponent = 88.7F;
+  return 1 / (expf(Min(-margin, kLargestExponent)) + 1);
+}
+
+/// Not for softmax.
+SAPWOOD_DEVICE float Prediction(Loss loss, float margin) {
+  if (loss.kind == Loss::kSquared || loss.kind == Loss::kLogisticRaw) return margin;
+  return loss.kind == Loss::kLogistic ? Sigmoid(margin) : expf(margin);
+}
+
+class Softmax {
+ public:
+  /// Margins are shifted down by their largest, or by `least_shift` if that is more.
+  SAPWOOD_DEVICE Softmax(float const* margins, int classes, float least_shift)
+      : margins_{margins}, shift_{least_shift} {
+    for (int k = 0; k < classes; ++k) shift_ = Max(shift_, margins[k]);
+    double total = 0;
+    for (int k = 0; k < classes; ++k) total += expf(margins[k] - shift_);
+    total_ = static_cast<float>(total);
+  }
+
+  SAPWOOD_DEVICE float operator()(int k) const { return expf(margins_[k] - shift_) / total_; }
+
+ private:
+  float const* margins_;
+  float shift_;
+  float total_;
+};
+
+}  // namespace sapwood
