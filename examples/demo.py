@@ -15,8 +15,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import sapwood
+
+import numpy as np
 import xgboost as xgb
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -129,7 +130,9 @@ def print_comparison(ours: Results, stock: Results, stock_device: str) -> bool:
     print(f"\n{'':14}{'Sapwood':>10}{f'stock ({stock_device})':>14}{'speed':>9}   agreement")
     for job, seconds in ours.seconds.items():
         theirs = stock.seconds[job]
-        print(f"{job:14}{seconds:8.3f} s{theirs:12.3f} s{theirs / seconds:8.2f}x   {agreement[job]}")
+        print(
+            f"{job:14}{seconds:8.3f} s{theirs:12.3f} s{theirs / seconds:8.2f}x   {agreement[job]}"
+        )
     print(f"Calls that fell back to XGBoost's own code: {ours.fallbacks}")
     return all(value <= TOLERANCE for value in apart.values())
 

@@ -47,12 +47,11 @@ static int Fit(char const* device, float* predictions) {
   uint64_t const* shape = NULL;
   uint64_t rank = 0;
   float const* values = NULL;
-  int failed = XGDMatrixCreateFromMat(&features[0][0], kRows, kColumns, NAN, &seen) ||
-               XGDMatrixCreateFromMat(&features[0][0], kRows, kColumns, NAN, &unseen) ||
-               XGDMatrixSetFloatInfo(seen, "label", labels, kRows) ||
-               XGBoosterCreate(&seen, 1, &booster) ||
-               XGBoosterSetParam(booster, "device", device) ||
-               XGBoosterSetParam(booster, "eta", "0.9");
+  int failed =
+      XGDMatrixCreateFromMat(&features[0][0], kRows, kColumns, NAN, &seen) ||
+      XGDMatrixCreateFromMat(&features[0][0], kRows, kColumns, NAN, &unseen) ||
+      XGDMatrixSetFloatInfo(seen, "label", labels, kRows) || XGBoosterCreate(&seen, 1, &booster) ||
+      XGBoosterSetParam(booster, "device", device) || XGBoosterSetParam(booster, "eta", "0.9");
   for (int round = 0; round < kRounds && !failed; ++round) {
     failed = XGBoosterUpdateOneIter(booster, round, seen);
   }

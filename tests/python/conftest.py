@@ -12,8 +12,9 @@ if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
     # OpenMP threads spin while they wait, which starves the other workers.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // int(workers))))
 
-import pytest
 import sapwood  # noqa: F401
+
+import pytest
 import xgboost as xgb
 
 

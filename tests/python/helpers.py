@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import json
 import os
 import re
@@ -11,9 +12,10 @@ import textwrap
 import unittest.mock
 import warnings
 
+import sapwood
+
 import numpy as np
 import pandas as pd
-import sapwood
 import xgboost as xgb
 
 BACKEND = os.environ["SAPWOOD_BACKEND"]
@@ -170,3 +172,23 @@ def output_of(*arguments, **options):
     result = run_python(*arguments, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+class Batches(xgb.DataIter):
+    """A table cut before each of the rows in `starts`."""
+
+    def __init__(self, x, y, starts, **options):
+        super().__init__(**options)
+        self._parts = [slice(*ends) for ends in itertools.pairwise([0, *starts, len(y)])]
+        self._x, self._y, self._next = x, y, 0
+
+    def reset(self):
+        self._next = 0
+
+    def next(self, input_data):
+        if self._next == len(self._parts):
+            return False
+        part = self._parts[self._next]
+        input_data(data=self._x[part], label=self._y[part])
+        self._next += 1
+        return True

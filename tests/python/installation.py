@@ -7,8 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import sapwood
+
+import pytest
 import xgboost as xgb
 
 CHECKOUT = Path(__file__).resolve().parents[2]

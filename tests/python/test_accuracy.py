@@ -193,7 +193,10 @@ def test_one_positive_in_100_000(scale):
 @pytest.mark.parametrize("floor", [{}, {"min_child_weight": 0, "reg_lambda": 1e-3}])
 def test_many_rounds_on_separable_data(floor):
     def separable(seed):
-        x = table(300 if EMULATED else 10_000, 2, seed=seed)[0].round(1)
+        # On a grid that training covers: the loss at any other point would be all that counted, and
+        # where it falls turns on the last bit of a gain.
+        steps = 3 if EMULATED else 15
+        x = np.random.default_rng(seed).integers(-steps, steps, (steps**2 * 60, 2)) / 10
         return xgb.DMatrix(x, x[:, 0] + x[:, 1] > 0.05)
 
     params = BINARY | floor | {"max_depth": 2, "eta": 1 if EMULATED else 0.3}

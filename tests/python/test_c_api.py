@@ -6,7 +6,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from helpers import BACKEND
 from installation import CHECKOUT, HOST, LIBRARIES, PLUGIN, STOCK_LIBRARY, needs_stock_wheel
 

@@ -49,7 +49,9 @@ def test_a_matrix_made_where_another_was_freed(kind):
             for booster in boosters:
                 booster.update(matrix, i)
             for _ in range(2):  # The second use keeps the rows on the device.
-                np.testing.assert_array_equal(*(b.predict(matrix, pred_leaf=True) for b in boosters))
+                np.testing.assert_array_equal(
+                    *(b.predict(matrix, pred_leaf=True) for b in boosters)
+                )
             del matrix
     assert_same_trees(*boosters)
     if len(set(addresses)) == len(addresses):

@@ -3,9 +3,9 @@
 import textwrap
 import zipapp
 
-import pytest
 import sapwood
 
+import pytest
 from helpers import BACKEND, output_of, run_python
 from installation import HOST, needs_startup_hook
 
@@ -124,3 +124,16 @@ def test_info_says_why_sapwood_is_off(tmp_path):
     result = run_python("-m", "sapwood", "info", cwd=tmp_path)
     assert (result.returncode, result.stderr) == (1, "")
     assert "xgboost 2.1.4 is installed. Run `pip install xgboost==3.4.1`" in result.stdout
+
+
+def test_selftest_passes_and_names_the_device():
+    report = output_of("-m", "sapwood", "selftest")
+    assert f"11 of 11 checks agree, on {BACKEND}," in report
+
+
+def test_selftest_fails_without_a_device():
+    settings = {"SAPWOOD_BACKEND": "emulator", "_SAPWOOD_EMULATOR_DEVICES": "0"}
+    result = run_python("-m", "sapwood", "selftest", **settings)
+    assert result.returncode == 1
+    assert "0 of 11 checks agree" in result.stdout
+    assert "offer no device" in result.stdout

@@ -3,9 +3,10 @@
 import itertools
 import json
 
+import sapwood
+
 import numpy as np
 import pytest
-import sapwood
 import scipy.sparse
 import xgboost as xgb
 from helpers import (
@@ -123,7 +124,8 @@ def training_jobs():
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", ["error", "silent"])
 @pytest.mark.parametrize("job", training_jobs())
-def test_memory_runs_out_at_each_allocation_of_training(job, policy):
+def test_memory_runs_out_at_each_allocation_of_training(job, policy, monkeypatch):
+    monkeypatch.setenv("_SAPWOOD_SPARE_BYTES", "0")  # Or what is held would vary with what is kept.
     extra, x, y = training_jobs()[job]
     params = PARAMS | extra | {"max_depth": 2}
     expected = xgb.train(params, xgb.QuantileDMatrix(x, y), 2)
@@ -173,12 +175,12 @@ INFERENCE = {
 
 
 @pytest.mark.filterwarnings("ignore:.*mismatched devices")
-@pytest.mark.parametrize("switches", [{}, {"_SAPWOOD_CHUNK_ROWS": 16, "_SAPWOOD_HEAPS": 1}])
+@pytest.mark.parametrize("switches", [{}, {"_SAPWOOD_CHUNK_ROWS": 100, "_SAPWOOD_HEAPS": 1}])
 @pytest.mark.parametrize("call", INFERENCE)
 def test_memory_runs_out_at_each_allocation_of_inference(call, switches):
     x, y = frame(200, (7,), missing=0.1)
     model = xgb.train({"max_depth": 3}, xgb.DMatrix(x, y), 3)
-    expected = INFERENCE[call](model, x[:40])
+    expected = INFERENCE[call](model, x)
 
     def fallbacks():
         return sum(places.get("fallback", 0) for places in sapwood.stats().values())
@@ -186,9 +188,9 @@ def test_memory_runs_out_at_each_allocation_of_inference(call, switches):
     for allocation in itertools.count(1):
         booster, before = on_gpu(model), fallbacks()
         with setting(_SAPWOOD_FAIL_ALLOCATION=allocation, SAPWOOD_FALLBACK="silent", **switches):
-            np.testing.assert_allclose(INFERENCE[call](booster, x[:40]), expected, atol=1e-5)
+            np.testing.assert_allclose(INFERENCE[call](booster, x), expected, atol=1e-5)
         with setting(**switches):
-            np.testing.assert_allclose(INFERENCE[call](booster, x[:40]), expected, atol=1e-5)
+            np.testing.assert_allclose(INFERENCE[call](booster, x), expected, atol=1e-5)
         if fallbacks() == before:
             break
     assert allocation > 2
@@ -219,7 +221,9 @@ def test_a_wrong_column_count_in_place(layout, columns):
     assert_same_inference(booster, xgb.DMatrix(x))
 
 
-@pytest.mark.parametrize("flag", ["output_margin", "pred_leaf", "pred_contribs", "pred_interactions"])
+@pytest.mark.parametrize(
+    "flag", ["output_margin", "pred_leaf", "pred_contribs", "pred_interactions"]
+)
 def test_a_matrix_with_too_many_columns(flag):
     booster = xgb.train(PARAMS, xgb.DMatrix(*table(100)), 1)
     wide = xgb.DMatrix(*table(9, 7))
@@ -278,7 +282,8 @@ def test_ctrl_c_during_fit():
             fit(10**6, interrupt)
         except KeyboardInterrupt:
             kept = interrupt.booster
-            assert (kept.inplace_predict(x) == fit(kept.num_boosted_rounds()).inplace_predict(x)).all()
+            again = fit(kept.num_boosted_rounds())
+            assert (kept.inplace_predict(x) == again.inplace_predict(x)).all()
             print(json.dumps([kept.num_boosted_rounds(), sapwood.stats()["train"]]))
     """
     rounds, places = json.loads(output_of(code=code))
@@ -292,7 +297,9 @@ def test_an_output_too_large_is_refused_with_its_size():
     with pytest.raises(XGBoostError, match=r"1000 x 1 x 100001 x 100001 floats.* 40000\.8 GB"):
         booster.predict(xgb.DMatrix(x), pred_interactions=True)
     with on_device("predict"):
-        np.testing.assert_array_equal(booster.inplace_predict(x), on_cpu(booster).inplace_predict(x))
+        np.testing.assert_array_equal(
+            booster.inplace_predict(x), on_cpu(booster).inplace_predict(x)
+        )
 
 
 def edge_tables():
@@ -337,4 +344,6 @@ def test_no_rows():
 
     booster = xgb.train(PARAMS, xgb.DMatrix(x, y), 2, evals=[(empty, "none")], verbose_eval=False)
     for call in INFERENCE.keys() - {"bins"}:
-        assert INFERENCE[call](booster, x[:0]).shape == INFERENCE[call](on_cpu(booster), x[:0]).shape
+        assert (
+            INFERENCE[call](booster, x[:0]).shape == INFERENCE[call](on_cpu(booster), x[:0]).shape
+        )

@@ -216,3 +216,16 @@ def test_a_model_fitted_on_the_gpu_predicts_numpy_without_a_warning():
         warnings.simplefilter("error")
         model = xgb.XGBClassifier(device="cuda", n_estimators=3).fit(x, y > 0)
         assert model.score(x, y > 0) > 0.8
+
+
+def test_a_large_result_is_handed_over_and_stays_its_own():
+    x, y = table(400, 30)
+    booster = xgb.train({"device": "cuda", "max_depth": 2}, xgb.DMatrix(x, y), 2)
+    expected = on_cpu(booster).predict(xgb.DMatrix(x), pred_interactions=True)
+    with on_device("interactions"):
+        first, second = (booster.predict(xgb.DMatrix(r), pred_interactions=True) for r in (x, -x))
+    assert not first.flags.owndata
+    second[:] = 0
+    part = first[5:]
+    del booster, first, second
+    np.testing.assert_allclose(part, expected[5:], atol=1e-5)

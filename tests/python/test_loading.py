@@ -6,11 +6,11 @@ import shutil
 import textwrap
 from pathlib import Path
 
+import sapwood
+
 import numpy as np
 import pytest
-import sapwood
 import xgboost as xgb
-
 from helpers import BACKEND, on_device, output_of, table
 from installation import (
     HOST,

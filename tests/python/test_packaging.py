@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 import xgboost as xgb
-
 from helpers import BACKEND, output_of
 from installation import CHECKOUT
 
@@ -74,7 +73,9 @@ def assert_installs_and_runs(requirement, folder, cache):
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
     python = folder / "venv" / "bin" / "python"
     pip(python, "install", "--no-compile", requirement, cache=cache)
-    output = output_of(code=MAIN_JOB, python=python, cwd=folder, PYTHONPATH=None, SAPWOOD_ENABLE="1")
+    output = output_of(
+        code=MAIN_JOB, python=python, cwd=folder, PYTHONPATH=None, SAPWOOD_ENABLE="1"
+    )
     assert output.splitlines() == [BACKEND] * 5
     shutil.rmtree(folder / "venv")  # It takes most of a gigabyte.
 

@@ -5,11 +5,14 @@ import pytest
 import scipy.sparse
 import xgboost as xgb
 from helpers import (
+    BACKEND,
     assert_same_inference,
     assert_same_trees,
     frame,
     on_cpu,
     on_device,
+    ran_on,
+    setting,
     table,
     train_both,
     trees_of,
@@ -202,3 +205,22 @@ def test_the_same_input_gives_the_same_bits():
     with on_device("train"):
         models = {bytes(xgb.train(params, xgb.DMatrix(x, y), 4).save_raw()) for _ in range(3)}
     assert len(models) == 1
+
+
+@pytest.mark.parametrize("extra", [{"subsample": 0.7, "colsample_bynode": 0.6}, {"max_leaves": 9}])
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_every_backend_gives_the_same_bits(missing, extra):
+    x, y = frame(1500, missing=missing)
+    matrix = xgb.DMatrix(x, y * np.where(np.arange(1500) % 100 == 0, 1e4, 1))
+    params = {"device": "cuda", "max_depth": 4, "base_score": 0} | extra
+    models = set()
+    for backend in (BACKEND, "emulator", "emulator64"):
+        with setting(SAPWOOD_BACKEND=backend), ran_on(backend, "train"):
+            models.add(bytes(xgb.train(params, matrix, 3).save_raw()))
+    assert len(models) == 1
+
+
+def test_blocks_that_keep_in_step():
+    matrix = xgb.DMatrix(*table(5000, missing=0.1))
+    with setting(_SAPWOOD_PACED_FROM_BYTES=0):
+        assert_same_trees(*train_both({"max_depth": 3, "min_child_weight": 5}, matrix, 2))

@@ -7,6 +7,7 @@ import xgboost as xgb
 from helpers import (
     CUDA_HOST,
     EMULATED,
+    Batches,
     assert_same_inference,
     assert_same_trees,
     bytes_held,
@@ -132,29 +133,14 @@ def test_the_device_changes_between_rounds():
     assert_same_trees(xgb.train(BASE, matrix, 6), booster)
 
 
-class Batches(xgb.DataIter):
-    def __init__(self, x, y, cache):
-        super().__init__(cache_prefix=cache and str(cache), on_host=False)
-        self.parts = [(x[a:b], y[a:b]) for a, b in [(0, 300), (300, 333), (333, None)]]
-        self.reset()
-
-    def reset(self):
-        self.remaining = iter(self.parts)
-
-    def next(self, input_data):
-        part = next(self.remaining, None)
-        if part is not None:
-            input_data(data=part[0], label=part[1])
-        return part is not None
-
-
 @pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix])
 @pytest.mark.parametrize("data", ["dense", "missing", "missing in one batch", "categories"])
 def test_matrices_made_in_batches(kind, data, tmp_path):
     x, y = (frame if data == "categories" else table)(800, missing=0.2 * (data == "missing"))
     if data == "missing in one batch":
         x[310:320, 0] = np.nan
-    matrix = kind(Batches(x, y, None if kind is xgb.QuantileDMatrix else tmp_path / "cache"))
+    prefix = None if kind is xgb.QuantileDMatrix else str(tmp_path / "cache")
+    matrix = kind(Batches(x, y, [300, 333], cache_prefix=prefix, on_host=False))
     expected, found = train_both(BASE, matrix)
     assert_same_trees(expected, found)
     assert_same_inference(found, matrix)
@@ -169,7 +155,7 @@ def test_a_million_sparse_columns(kind):
     rare = scipy.sparse.random(rows, columns - 3, 5 / columns, dtype="float32", rng=rng)
     x = scipy.sparse.hstack([rare, scipy.sparse.csr_matrix(np.nan_to_num(dense))], format="csr")
     matrix = kind(x, y)
-    params = BASE | {"max_depth": 2}
+    params = BASE | {"max_depth": 1 if EMULATED else 3}
     expected = xgb.train(params, matrix, 1)
 
     before = bytes_held()

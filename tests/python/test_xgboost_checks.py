@@ -231,8 +231,8 @@ def write_mushrooms():
     """Stands in for XGBoost's `agaricus` files: binary features, of which a few decide."""
     rng = np.random.default_rng(0)
     for part in ("train", "test"):
-        x = rng.random((1000, 10)) < [0.4, 0.1, 0.08, 0.05, 0.04, 0.5, 0.5, 0.5, 0.5, 1]
-        y = x[:, :5].any(axis=1) ^ (rng.random(1000) < 0.01)
+        x = rng.random((4000, 10)) < [0.4, 0.1, 0.08, 0.05, 0.04, 0.5, 0.5, 0.5, 0.5, 1]
+        y = x[:, :5].any(axis=1) ^ (rng.random(4000) < 0.01)
         datasets.dump_svmlight_file(x * 1.0, y * 1, f"agaricus.txt.{part}", zero_based=False)
 
 
@@ -241,7 +241,9 @@ def call(function, arguments, device):
     common = {"device": device, "tree_method": "hist", "dpath": "./"}
     if "dtrain" in wanted or "dpath" in wanted:
         write_mushrooms()
-        common |= {f"d{p}": xgb.DMatrix(f"agaricus.txt.{p}?format=libsvm") for p in ("train", "test")}
+        common |= {
+            f"d{p}": xgb.DMatrix(f"agaricus.txt.{p}?format=libsvm") for p in ("train", "test")
+        }
     np.random.seed(0)  # Some checks draw their tables from NumPy's global generator.
     function(**{key: value for key, value in common.items() if key in wanted} | arguments)
 

@@ -11,11 +11,12 @@ rng = np.random.default_rng(0)
 x = np.column_stack([rng.standard_normal((300, 3)), rng.integers(0, 6, 300)])
 y = x[:, 0] + x[:, 1] * x[:, 2] + 2 * np.sin(2 * x[:, 3])
 x[rng.random(x.shape) < 0.1] = np.nan
-pair = np.column_stack([y, -y * y])
 
-# The first version that has it, its parameters and its labels.
+
+# The first version to save it under, its parameters and its labels. XGBoost 3.4.1 itself cannot
+# load 1.0's pruned trees, or the vector leaves of 2.1 and 3.0.
 MODELS = {
-    "pruned": ((1, 0), {"tree_method": "exact", "gamma": 9, "objective": "binary:logistic"}, y > 0),
+    "pruned": ((1, 5), {"tree_method": "exact", "gamma": 9, "objective": "binary:logistic"}, y > 0),
     "dart": ((1, 0), {"booster": "dart", "rate_drop": 0.5, "one_drop": 1}, y),
     "classes": (
         (1, 0),
@@ -24,7 +25,6 @@ MODELS = {
     ),
     "forest": ((1, 6), {"num_parallel_tree": 2, "subsample": 0.5, "max_depth": 2}, y),
     "categories": ((1, 7), {}, y),
-    "vector_leaves": ((2, 0), {"multi_strategy": "multi_output_tree"}, pair),
 }
 
 saved = {"rows": np.where(np.isnan(x[:8]), None, x[:8]).tolist(), "models": {}}
