@@ -62,14 +62,14 @@ use_nvcc() {
   local nvcc=${CUDACXX:-$(command -v nvcc || echo "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc")}
   cuda_version=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9.]*\),.*/\1/p') || true
   if at_least 12.9 "${cuda_version:-0}"; then return; fi
-  if ! has_nvidia_gpu && ! in_ci; then
+  if ! has_nvidia_gpu && ! in_ci && [[ -z ${needs_nvcc:-} ]]; then
     cuda_version=""
     return
   fi
   local packages=(cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static cuda-cccl)
+  if has_nvidia_gpu || [[ -n ${needs_nvcc:-} ]]; then packages+=(nccl); fi
   cuda_version=13.0
   if has_nvidia_gpu; then
-    packages+=(nccl)
     local gpu
     gpu=$(nvidia-smi --id=0 --query-gpu=driver_version,compute_cap --format=csv,noheader)
     if ! at_least 580 "${gpu%,*}" || ! at_least 7.5 "${gpu#*, }"; then cuda_version=12.9; fi
@@ -87,6 +87,15 @@ use_googletest() {
   # Later builds need a newer libstdc++ than many systems have.
   from_conda_forge googletest gtest=1.14 gmock=1.14
   export GTest_ROOT=$tools/googletest
+}
+
+# For Spark.
+use_java() {
+  local version
+  version=$(java -version 2>&1 | sed -n '1s/.*version "\([0-9]*\).*/\1/p') || true
+  if [[ $version == 17 || $version == 21 ]]; then return; fi
+  from_conda_forge java openjdk=17
+  export JAVA_HOME=$tools/java/lib/jvm
 }
 
 # The tests build the same sources several times over.
@@ -110,7 +119,7 @@ set_up() {
 # install_sapwood DEFINE...: builds in build/main, which is kept, and installs into .venv.
 install_sapwood() {
   local defines=("$@" "SAPWOOD_CUDA=$([[ -n $cuda_version ]] && echo ON || echo OFF)")
-  echo "The first build also compiles XGBoost: about 5 minutes on two cores, or 35 with CUDA."
+  echo "The first build also compiles XGBoost: about 7 minutes on two cores, or 40 with CUDA."
   python -m pip install --verbose --no-build-isolation . --config-settings=build-dir=build/main \
     "${defines[@]/#/--config-settings=cmake.define.}" 2>&1 |
     grep --line-buffered -v '^Requirement already satisfied'

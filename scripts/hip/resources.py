@@ -1,6 +1,8 @@
-"""Fails if a hot kernel spills vector registers: ``spills.py FOLDER TARGET...``.
+"""Fails if a kernel takes too much on an AMD GPU: ``resources.py FOLDER TARGET...``.
 
-It reads the reports that ``keep-report`` left in the folder.
+It reads the reports that ``keep-report`` left in the folder. Hot kernels must not spill. No kernel
+may have static shared memory, since launches may ask for all 64 KiB as dynamic; the runtime checks
+those requests, and emulator64 holds them to that limit.
 """
 
 import re
@@ -12,7 +14,9 @@ from typing import NamedTuple
 
 HOT_KERNELS = ("BuildDense", "Partition", "ScoreSlots", "HeapWalk", "Explain")
 
-_ENTRY = re.compile(r"Function Name: (\S+).*? VGPRs: (\d+).*? VGPRs Spill: (\d+)", re.DOTALL)
+_ENTRY = re.compile(
+    r"Function Name: (\S+).*? VGPRs: (\d+).*? VGPRs Spill: (\d+).*?LDS Size \S+ (\d+)", re.DOTALL
+)
 
 
 class Usage(NamedTuple):
@@ -20,21 +24,26 @@ class Usage(NamedTuple):
     target: str
     registers: int
     spilled: int
+    shared_bytes: int
 
 
 def read_report(report: Path, targets: list[str]) -> Iterator[Usage]:
     by_symbol = defaultdict(list)
-    for symbol, registers, spilled in _ENTRY.findall(report.read_text()):
-        by_symbol[symbol].append((int(registers), int(spilled)))
+    for symbol, *numbers in _ENTRY.findall(report.read_text()):
+        by_symbol[symbol].append([int(number) for number in numbers])
     for symbol, counts in by_symbol.items():
         # The report names no target, but Clang compiles for them in alphabetical order.
-        for target, (registers, spilled) in zip(sorted(targets), counts, strict=True):
-            yield Usage(symbol, target, registers, spilled)
+        for target, amounts in zip(sorted(targets), counts, strict=True):
+            yield Usage(symbol, target, *amounts)
 
 
 def main(folder: Path, targets: list[str]) -> int:
     usages = [usage for path in folder.glob("*.report") for usage in read_report(path, targets)]
-    problems = []
+    problems = [
+        f"{usage.symbol} has {usage.shared_bytes} bytes of static shared memory on {usage.target}"
+        for usage in usages
+        if usage.shared_bytes > 0
+    ]
     for kernel in HOT_KERNELS:
         # A mangled name has its length before it.
         variants = [usage for usage in usages if f"{len(kernel)}{kernel}" in usage.symbol]
