@@ -24,6 +24,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
 if(SAPWOOD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${SAPWOOD_SANITIZE};-g1;-O1>"
                       "$<$<COMPILE_LANGUAGE:C,CXX>:-fno-sanitize-recover=undefined>")
+  # GCC warns at each of the host's atomic fences.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${SAPWOOD_SANITIZE})
 endif()
 
