@@ -1,6 +1,10 @@
 """XGBoost's Dask interface, on a local cluster of processes."""
 
 import contextlib
+import os
+import signal
+import time
+from concurrent.futures import CancelledError
 
 import sapwood
 
@@ -103,8 +107,6 @@ def test_inference_by_partition(client, flag, operation):
 
 def test_a_worker_without_the_plugin_stops_the_job(client):
     def switch(backend):
-        import os
-
         os.environ["SAPWOOD_BACKEND"] = backend
 
     worker = sorted(client.nthreads())[:1]
@@ -115,6 +117,33 @@ def test_a_worker_without_the_plugin_stops_the_job(client):
     finally:
         client.run(switch, BACKEND, workers=worker)
     assert trees_of(fit(client, [300])) == fit_alone()
+
+
+def test_a_killed_worker_fails_the_job_and_training_resumes(client, tmp_path):
+    checkpoint = tmp_path / "checkpoint.ubj"
+
+    class SaveThenDie(xgb.callback.TrainingCallback):
+        def after_iteration(self, model, epoch, log):
+            if xgb.collective.get_rank() == 0:
+                model.save_model(checkpoint)
+            elif epoch == 1:
+                time.sleep(0.5)  # By now the other worker is inside the next round.
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    def train(rounds, **options):
+        matrix = dxgb.DaskDMatrix(client, spread(client, X, [300]), spread(client, Y, [300]))
+        return dxgb.train(client, PARAMS, matrix, rounds, coll_cfg=LOOPBACK, **options)["booster"]
+
+    workers = set(client.nthreads())
+    with pytest.raises((xgb.core.XGBoostError, CancelledError, distributed.KilledWorker)):
+        train(3, callbacks=[SaveThenDie()])
+    deadline = time.monotonic() + 120
+    while len(now := set(client.nthreads())) != 2 or now == workers:  # Dask starts a replacement.
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    saved = xgb.Booster(model_file=checkpoint)
+    assert saved.num_boosted_rounds() == 2
+    assert trees_of(train(1, xgb_model=saved)) == fit_alone()
 
 
 def test_a_third_worker_that_joins_later(client):
