@@ -1,7 +1,8 @@
-"""Small jobs that between them launch every kernel, each checked against XGBoost's CPU code."""
+"""Small jobs that reach each kind of kernel that one process uses, checked against the CPU."""
 
 import contextlib
 import functools
+import importlib.util
 import os
 import platform
 import time
@@ -15,6 +16,7 @@ import numpy as np
 import xgboost as xgb
 from numpy.typing import NDArray
 from scipy import sparse
+from xgboost.objective import TreeObjective
 
 type Array = NDArray[Any]
 
@@ -50,14 +52,16 @@ def _moved(booster: xgb.Booster, device: str) -> xgb.Booster:
     return xgb.Booster({"device": device}, model_file=booster.save_raw())
 
 
-def _training(matrix: xgb.DMatrix, **params: Any) -> float:
+def _training(matrix: xgb.DMatrix, obj: Any = None, **params: Any) -> float:
     """Of the metrics over the rounds, and the margins."""
     results = []
     for device in ("cpu", "cuda"):
         log: dict[str, Any] = {}
         options = {"device": device, "max_depth": 3, "min_child_weight": 3} | params
         evals = [(matrix, "train")]
-        booster = xgb.train(options, matrix, 2, evals=evals, evals_result=log, verbose_eval=False)
+        booster = xgb.train(
+            options, matrix, 2, obj=obj, evals=evals, evals_result=log, verbose_eval=False
+        )
         margins = _moved(booster, "cpu").predict(matrix, output_margin=True)
         results.append(np.concatenate([margins.ravel(), *log["train"].values()]))
     return _gap(*results)
@@ -83,13 +87,23 @@ def _growth() -> float:
     )
 
 
+class _SplitOnFirstTarget(TreeObjective):
+    def __call__(self, iteration: int, y_pred: Any, dtrain: xgb.DMatrix) -> tuple[Array, Array]:
+        return y_pred - dtrain.get_label().reshape(y_pred.shape), np.ones_like(y_pred)
+
+    def split_grad(self, iteration: int, grad: Any, hess: Any) -> tuple[Array, Array]:
+        return grad[:, :1].copy(), hess[:, :1].copy()
+
+
 def _objectives() -> float:
     x, y = _table()
     binary: dict[str, Any] = {"objective": "binary:logistic", "eval_metric": ["logloss", "auc"]}
     classes = xgb.DMatrix(x, np.digitize(y, [-1, 1]))
+    targets = xgb.DMatrix(x, np.stack([y, y * y], 1))
     return max(
         _training(xgb.DMatrix(x, y > 0), **binary),
         _training(classes, objective="multi:softprob", num_class=3),
+        _training(targets, _SplitOnFirstTarget(), multi_strategy="multi_output_tree"),
     )
 
 
@@ -141,6 +155,17 @@ def _inference(flag: str, rows: int) -> float:
         )
 
 
+def _pairs() -> float:
+    x, model = _table()[0][:130], _models()[0]
+    expected = model.predict(xgb.DMatrix(x), pred_interactions=True)
+    explainer = sapwood.TreeExplainer(model)
+    gap = _gap(explainer.shap_interaction_values(x, pairs=[(1, 2)])[:, 0], expected[:, 1, 2])
+    if importlib.util.find_spec("pandas") is None:
+        return gap
+    strongest = np.triu(np.abs(expected).mean(axis=0), 1).max()
+    return max(gap, _gap(explainer.top_interactions(x, 1)["mean_abs_interaction"], strongest))
+
+
 def _background() -> float:
     x, model = _table()[0][:130], _models()[1]
     gaps = []
@@ -162,7 +187,7 @@ _CHECKS: dict[str, Callable[[], float]] = {
     "prediction, many rows": lambda: _inference("output_margin", 25_000),
     "leaf indices": lambda: _inference("pred_leaf", 130),
     "SHAP values": lambda: _inference("pred_contribs", 130),
-    "interactions": lambda: _inference("pred_interactions", 130),
+    "interactions": lambda: max(_inference("pred_interactions", 130), _pairs()),
     "background data": _background,
 }
 
