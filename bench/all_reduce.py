@@ -1,10 +1,8 @@
 """The bytes that each worker all-reduces for a tree, in a collective of one on the loopback."""
 
-import re
-
 import measure
-import sapwood
 from measure import ms
+from sapwood._loader import bytes_all_reduced
 
 import training
 import xgboost as xgb
@@ -13,19 +11,14 @@ from xgboost.tracker import RabitTracker
 ROUNDS = 10
 
 
-def bytes_so_far() -> int:
-    found = re.search(r"all-reduced: (\d+)", sapwood._loader.describe())
-    return int(found[1]) if found else 0
-
-
 def report(name: str) -> None:
     case = training.CASES[name]
     matrix = xgb.QuantileDMatrix(*training.split(case.table())[0])
     params = training.params_of(case) | {"num_parallel_tree": 1}
     xgb.train(params, matrix, 1)
-    before = bytes_so_far()
+    before = bytes_all_reduced()
     seconds, _ = measure.timed(lambda: xgb.train(params, matrix, ROUNDS), runs=1)
-    measure.row(name, f"{(bytes_so_far() - before) / ROUNDS / 1e6:,.1f}", ms(seconds / ROUNDS))
+    measure.row(name, f"{(bytes_all_reduced() - before) / ROUNDS / 1e6:,.1f}", ms(seconds / ROUNDS))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 
 #include "collective/allreduce.h"
 #include "collective/communicator-inl.h"
+#include "sapwood/test_setting.h"
 #include "xgboost/c_api.h"
 
 namespace sapwood::plugin {
@@ -53,8 +54,10 @@ class HostPeers : public Peers {
 }  // namespace
 
 std::shared_ptr<Peers> MakePeers(xgboost::Context const* ctx, bool shares_cuda) {
-  if (Workers() == 0) return nullptr;
-  return std::make_shared<HostPeers>(ctx, shares_cuda && HostHasNccl());
+  if (Workers() != 0) return std::make_shared<HostPeers>(ctx, shares_cuda && HostHasNccl());
+  // Outside a job XGBoost's all-reduce does nothing, so the self-test needs no tracker or NCCL.
+  if (TestSetting("_SAPWOOD_LONE_WORKER", 0) != 0) return std::make_shared<HostPeers>(ctx, false);
+  return nullptr;
 }
 
 int Workers() { return collective::IsDistributed() ? collective::GetWorldSize() : 0; }

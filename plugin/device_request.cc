@@ -115,6 +115,7 @@ void WatchDeviceParameter() {
 }
 
 std::optional<int> RequestedDevice(xgboost::Context const* ctx) {
+  if (IsOff()) return {};
   return ctx->IsCUDA() ? std::optional<int>{ctx->Ordinal()} : Requests::Get().Find(ctx);
 }
 

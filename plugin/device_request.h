@@ -12,7 +12,7 @@ namespace sapwood::plugin {
 /// request is given back in saved configs. That is how it survives copies, pickles and resets.
 void WatchDeviceParameter();
 
-/// The ordinal, or nothing for a booster on the CPU.
+/// The ordinal, or nothing for a booster on the CPU and while Sapwood is off.
 std::optional<int> RequestedDevice(xgboost::Context const* ctx);
 
 }  // namespace sapwood::plugin

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "backends.h"
-#include "collective.h"
 #include "device_request.h"
 #include "entry.h"
 #include "ledger.h"
@@ -80,7 +79,6 @@ char const* Info() {
   thread_local std::string text;
   text = "settings: SAPWOOD_BACKEND=" + std::string{BackendSetting()} +
          " SAPWOOD_FALLBACK=" + std::string{FallbackSetting()} + "\n" + DescribeBackends();
-  if (BytesSummed() > 0) text += "all-reduced: " + std::to_string(BytesSummed()) + " bytes\n";
   return text.c_str();
 }
 

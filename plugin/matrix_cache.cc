@@ -6,7 +6,7 @@
 #include "bin_pages.h"
 #include "device_matrix.h"
 #include "sapwood/error.h"
-#include "settings.h"
+#include "sapwood/test_setting.h"
 
 namespace sapwood::plugin {
 namespace {
@@ -37,7 +37,7 @@ Registry& TheRegistry() {
 
 /// A matrix that does not fit, even once idle caches have gone, is read a page at a time.
 std::shared_ptr<BinnedMatrix const> Repack(Device const& device, BinSource source, int threads) {
-  source.paged = Setting("_SAPWOOD_PAGED", "0") == "1";
+  source.paged = TestSetting("_SAPWOOD_PAGED", 0) != 0;
   for (int attempt = 0; attempt < 2; ++attempt) {
     try {
       return device.engine->Repack(device.ordinal, source, threads);

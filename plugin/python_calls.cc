@@ -1,5 +1,6 @@
 // What the Python package calls in place of some of XGBoost's C functions. Each has the effect of
 // the function that it is named after. This interface is private.
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <new>
@@ -7,12 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "collective.h"
 #include "common/api_entry.h"
 #include "device_request.h"
 #include "evaluation.h"
 #include "matrix_cache.h"
 #include "quantise.h"
-#include "settings.h"
 #include "shortcuts.h"
 #include "xgboost/c_api.h"
 #include "xgboost/learner.h"
@@ -71,7 +72,7 @@ SAPWOOD_EXPORT SapwoodXGBoosterPredictFromDMatrix(void* booster, void* matrix, c
   if (XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) return -1;
   auto const& learner = *static_cast<xgboost::Learner*>(booster);
   auto& result = learner.GetThreadLocal().prediction_entry.predictions;
-  if (result.Size() >= kLeastValues && !plugin::IsOff() && plugin::RequestedDevice(learner.Ctx())) {
+  if (result.Size() >= kLeastValues && plugin::RequestedDevice(learner.Ctx())) {
     result_on_offer = std::exchange(result.HostVector(), {});
   }
   return 0;
@@ -97,13 +98,18 @@ SAPWOOD_EXPORT SapwoodXGDMatrixSetInfoFromInterface(void* matrix, char const* fi
   return XGDMatrixSetInfoFromInterface(matrix, field, array);
 }
 
+SAPWOOD_EXPORT SapwoodBytesSummed(std::int64_t* bytes) {
+  *bytes = plugin::BytesSummed();
+  return 0;
+}
+
 /// Leaves `*out` null if XGBoost should make the matrix.
 SAPWOOD_EXPORT SapwoodQuantise(char const* device, void* proxy, void* reference,
                                DataIterResetCallback* reset, XGDMatrixCallbackNext* next,
                                int one_batch, float missing, int threads, int max_bin,
                                void** out) try {
-  Matrix matrix = plugin::Quantise({device, nullptr, proxy, reset, next, one_batch != 0,
-                                    MatrixOf(reference), missing, threads, max_bin});
+  Matrix matrix = plugin::Quantise(
+      {device, proxy, reset, next, one_batch != 0, MatrixOf(reference), missing, threads, max_bin});
   if (matrix != nullptr) *out = new Matrix{std::move(matrix)};
   return 0;
 } catch (std::exception const& error) {

@@ -1,6 +1,5 @@
 #include "quantise.h"
 
-#include <cstdlib>
 #include <functional>
 #include <numeric>
 #include <optional>
@@ -15,6 +14,7 @@
 #include "data/quantile_dmatrix.h"
 #include "device_matrix.h"
 #include "device_request.h"
+#include "sapwood/test_setting.h"
 #include "serve.h"
 #include "settings.h"
 #include "tables.h"
@@ -28,10 +28,7 @@ using xgboost::common::HistogramCuts;
 
 /// Any two sketches differ a little, which on a small table moves a held-out metric by up to a per
 /// cent either way. XGBoost's takes about as long there as starting ours, and gives its very model.
-std::uint64_t SketchFromCells() {
-  char const* for_tests = std::getenv("_SAPWOOD_SKETCH_FROM_CELLS");
-  return for_tests == nullptr ? 1 << 20 : std::strtoull(for_tests, nullptr, 10);
-}
+constexpr std::int64_t kSketchFromCells = 1 << 20;
 
 /// XGBoost's own cuts for the one batch that `proxy` holds.
 HistogramCuts StockCuts(xgboost::Context const& ctx, MatrixRequest const& request,
@@ -115,14 +112,15 @@ class Quantiser {
   }
 
  private:
+  /// Python's callbacks are bound to their iterator, and ignore their argument.
   void ForEachBatch(std::function<void()> const& use) {
     if (request_.one_batch && batches_ == 1) return use();
-    request_.reset(request_.iterator);
-    while (request_.next(request_.iterator) != 0) {
+    request_.reset(nullptr);
+    while (request_.next(nullptr) != 0) {
       use();
       if (request_.one_batch) return;
     }
-    request_.reset(request_.iterator);
+    request_.reset(nullptr);
   }
 
   /// Of the batch at hand. A query's weight goes to each of its rows.
@@ -143,7 +141,8 @@ class Quantiser {
           request_.reference->Info().feature_types.ConstHostVector();
     }
     bool const small = request_.one_batch && !ctx_.IsCUDA() &&
-                       shape_.num_row_ * shape_.num_col_ < SketchFromCells();
+                       rows * static_cast<std::int64_t>(shape_.num_col_) <
+                           TestSetting("_SAPWOOD_SKETCH_FROM_CELLS", kSketchFromCells);
     SketchParams const params{
         CategoricalFlags(shape_),
         request_.reference != nullptr || small ? 0 : SummarySize(request_.max_bin, rows),

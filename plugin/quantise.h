@@ -11,7 +11,6 @@ namespace sapwood::plugin {
 
 struct MatrixRequest {
   std::string device;  ///< Empty for the default.
-  void* iterator;
   void* proxy;
   DataIterResetCallback* reset;
   XGDMatrixCallbackNext* next;

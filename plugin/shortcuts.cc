@@ -4,7 +4,6 @@
 
 #include "device_request.h"
 #include "learner_parts.h"
-#include "settings.h"
 #include "xgboost/c_api.h"
 
 namespace sapwood::plugin {
@@ -35,8 +34,6 @@ Call* CallOn(xgboost::Context const* ctx) {
   return current_call != nullptr && current_call->learner->Ctx() == ctx ? current_call : nullptr;
 }
 
-bool OnGpu(xgboost::Context const* ctx) { return !IsOff() && RequestedDevice(ctx).has_value(); }
-
 }  // namespace
 
 int UpdateOneIter(void* booster, int iteration, void* matrix) {
@@ -50,7 +47,7 @@ int UpdateOneIter(void* booster, int iteration, void* matrix) {
 
 std::optional<BuiltInRound> TakePendingRound(xgboost::Context const* ctx) {
   Call* call = CallOn(ctx);
-  if (call == nullptr || !OnGpu(ctx)) return {};
+  if (call == nullptr || !RequestedDevice(ctx)) return {};
   std::optional<int> const iteration = std::exchange(call->iteration, {});
   if (!iteration) return {};
   return BuiltInRound{LearnerParts::Objective(*call->learner), *iteration};
@@ -73,7 +70,7 @@ void Handover::Swap(xgboost::gbm::GBTreeModel* model) {
 Handover* PendingReset(xgboost::Context const* ctx) {
   Call const* call = CallOn(ctx);
   if (call == nullptr || call->handover == nullptr) return nullptr;
-  return call->handover->giver != nullptr || OnGpu(ctx) ? call->handover : nullptr;
+  return call->handover->giver != nullptr || RequestedDevice(ctx) ? call->handover : nullptr;
 }
 
 }  // namespace sapwood::plugin

@@ -9,7 +9,6 @@
 #include "losses.h"
 #include "sapwood/error.h"
 #include "serve.h"
-#include "settings.h"
 
 namespace sapwood::plugin {
 
@@ -102,8 +101,8 @@ std::optional<Fused> TreeBooster::Fuse(DMatrix* matrix, xgboost::ObjFunction con
   xgboost::MetaInfo const& info = matrix->Info();
   xgboost::LearnerModelParam const& shape = *model_.learner_model_param;
   std::optional<int> const ordinal = RequestedDevice(ctx_);
-  if (IsOff() || !ordinal || !Unweighted() || !Obstacle().empty() ||
-      (info.num_row_ == 0 && Workers() == 0) || info.num_col_ > shape.num_feature ||
+  if (!ordinal || !Unweighted() || !Obstacle().empty() || (info.num_row_ == 0 && Workers() == 0) ||
+      info.num_col_ > shape.num_feature ||
       (!info.base_margin_.Empty() && info.base_margin_.Shape(1) != shape.OutputLength())) {
     return {};
   }

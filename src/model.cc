@@ -14,6 +14,7 @@
 #include "predict/walk.h"
 #include "runtime/context.h"
 #include "sapwood/error.h"
+#include "sapwood/test_setting.h"
 #include "table/feed.h"
 
 namespace sapwood {
@@ -195,7 +196,7 @@ class DeviceModel : public Model {
     double const saved = heaps_.NoteWork(range, steps * static_cast<double>(rows));
     bool const pays = saved >= kStepsSavedPerNode * nodes &&
                       steps >= kLeastHeapStepsPerColumn * forest_.Columns();
-    if (runtime::TestSetting("_SAPWOOD_HEAPS", pays ? 1 : 0) == 0) return nullptr;
+    if (TestSetting("_SAPWOOD_HEAPS", pays ? 1 : 0) == 0) return nullptr;
     return heaps_.Get(range, [&] { return HeapForest::Make(forest_, range, threads); });
   }
 

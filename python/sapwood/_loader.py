@@ -52,6 +52,11 @@ def _load_host(package: Path) -> None:
     ctypes.CDLL(str(_BUNDLED_HOST))
 
 
+def _private_calls(plugin: ctypes.CDLL) -> ctypes.CDLL:
+    plugin.SapwoodPrivateModule.restype = ctypes.c_void_p
+    return ctypes.CDLL(None, handle=plugin.SapwoodPrivateModule())
+
+
 def _attach() -> ctypes.CDLL:
     package = _xgboost.find_package()
     version = None if package is None else _xgboost.version_of(package)
@@ -75,8 +80,7 @@ def _attach() -> ctypes.CDLL:
     if problem is None:
         if not imported_first:
             _xgboost.redirect_library(_BUNDLED_HOST)
-        plugin.SapwoodPrivateModule.restype = ctypes.c_void_p
-        _xgboost.connect(ctypes.CDLL(None, handle=plugin.SapwoodPrivateModule()))
+        _xgboost.connect(_private_calls(plugin))
         return plugin
     if imported_first:
         raise _UnusableError(
@@ -117,6 +121,14 @@ def counts() -> dict[str, dict[str, int]]:
             places = found.setdefault(operation, {})
             places[place] = places.get(place, 0) + calls
     return found
+
+
+def bytes_all_reduced() -> int:
+    """By this process so far, for Sapwood's kernels."""
+    total = ctypes.c_int64()
+    if _plugin is not None:
+        _private_calls(_plugin).SapwoodBytesSummed(ctypes.byref(total))
+    return total.value
 
 
 def is_attached() -> bool:

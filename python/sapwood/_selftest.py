@@ -1,4 +1,4 @@
-"""Small jobs that reach each kind of kernel that one process uses, checked against the CPU."""
+"""Small jobs that reach each kind of kernel, checked against the CPU."""
 
 import contextlib
 import functools
@@ -85,6 +85,16 @@ def _growth() -> float:
         _training(xgb.DMatrix(x, y, feature_types=list("cqqqq"))),
         _training(xgb.DMatrix(x, np.stack([y, y * y], 1)), multi_strategy="multi_output_tree"),
     )
+
+
+def _exchange() -> float:
+    """Histograms go out to be all-reduced and come back, among one worker."""
+    before = _loader.bytes_all_reduced()
+    with _setting(_SAPWOOD_LONE_WORKER=1):
+        gap = _training(xgb.DMatrix(*_table()))
+    if _loader.bytes_all_reduced() == before:
+        raise RuntimeError("nothing was all-reduced")
+    return gap
 
 
 class _SplitOnFirstTarget(TreeObjective):
@@ -181,6 +191,7 @@ _CHECKS: dict[str, Callable[[], float]] = {
     "training: row layouts": _layouts,
     "training: kinds of tree": _growth,
     "training: sampling": lambda: max(_sampling(), _weighted_sampling()),
+    "training: all-reduce": _exchange,
     "objectives and metrics": _objectives,
     "quantiles and bins": _binning,
     "prediction, few rows": lambda: _inference("output_margin", 3),

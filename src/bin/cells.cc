@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/context.h"
+#include "sapwood/test_setting.h"
 #include "table/feed.h"
 
 namespace sapwood {
@@ -12,7 +13,7 @@ namespace sapwood {
 void ForEachCells(Table const& table, int threads,
                   std::function<void(Cells const&, std::int64_t)> const& use) {
   constexpr std::int64_t kChunkCells = std::int64_t{1} << 23;
-  std::int64_t const most = runtime::TestSetting("_SAPWOOD_CHUNK_CELLS", kChunkCells);
+  std::int64_t const most = TestSetting("_SAPWOOD_CHUNK_CELLS", kChunkCells);
   auto const columns = static_cast<int>(table.columns);
   auto const* sparse = std::get_if<SparseRows>(&table.layout);
   if (sparse == nullptr) {

@@ -8,6 +8,7 @@
 #include "runtime/context.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
+#include "sapwood/test_setting.h"
 
 namespace sapwood {
 namespace {
@@ -193,8 +194,7 @@ void PackedMatrix::ForEachPart(int threads, std::function<void(BinsView const&)>
       std::min(kPartBytes, static_cast<std::int64_t>(runtime::AvailableBytes()) / kShareOfMemory);
   std::int64_t const row_bytes = std::max<std::int64_t>(view_.row_bytes, kUnitBytes);
   PartLimits const limits{
-      runtime::TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)),
-      bytes};
+      TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)), bytes};
   Buffer<std::uint8_t> dense;
   Buffer<BinPlace> places;
   Buffer<std::int64_t> offsets;

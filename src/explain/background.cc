@@ -10,6 +10,7 @@
 #include "runtime/context.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
+#include "sapwood/test_setting.h"
 
 namespace sapwood {
 namespace {
@@ -130,7 +131,7 @@ std::uint32_t TabledConditions(std::vector<Path> const& paths) {
     if (path.conditions > kMostTabledConditions) continue;
     bytes[path.conditions] += std::int64_t{sizeof(float)} * path.conditions << path.conditions;
   }
-  std::int64_t room = runtime::TestSetting("_SAPWOOD_TABLE_BYTES", kTableBytes);
+  std::int64_t room = TestSetting("_SAPWOOD_TABLE_BYTES", kTableBytes);
   std::uint32_t most = 0;
   while (most < kMostTabledConditions && bytes[most + 1] <= room) room -= bytes[++most];
   return most;

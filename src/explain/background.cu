@@ -2,6 +2,7 @@
 
 #include "explain/background_kernels.h"
 #include "explain/heading.h"
+#include "objective/links.cuh"
 #include "runtime/kernel.cuh"
 
 namespace sapwood {
@@ -115,7 +116,6 @@ struct LookUp {
   }
 };
 
-SAPWOOD_DEVICE float Sigmoid(float x) { return 1 / (1 + expf(-x)); }
 SAPWOOD_DEVICE float Softplus(float x) { return Max(x, 0.0F) + log1pf(expf(-fabsf(x))); }
 
 /// (g(a) - g(b)) / (a - b) for the scale's g, in forms that hold as a nears b.

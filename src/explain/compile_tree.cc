@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/context.h"
 #include "runtime/parallel.h"
 #include "sapwood/error.h"
 
@@ -13,7 +12,6 @@ namespace {
 
 constexpr int kPointChoices[] = {2, 3, 4, 6, 8};
 constexpr int kMaxPoints = 8;
-constexpr int kMaxHeldPoints = 8;
 
 /// Shares that miss 1 by more than rounding take the steps that allow for it.
 constexpr float kShareTolerance = 3e-7F;
@@ -74,11 +72,10 @@ class Compiler {
   void ChoosePairForm(bool vector) {
     out_.form = ShapForm::kPairs;
     if (vector || out_.walks > 1) return;
-    auto const most = runtime::TestSetting("_SAPWOOD_HELD_POINTS", kMaxHeldPoints);
     int const affordable = std::max(out_.points, kLeastUnheldPoints);
     for (int const points : kPointChoices) {
       if (points < out_.points || HeldStackLevels(points) < out_.stack_levels) continue;
-      if (points > affordable || points > most) break;
+      if (points > affordable) break;
       out_.points = points;
       out_.form = ShapForm::kHeldPairs;
       return;

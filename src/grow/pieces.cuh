@@ -3,6 +3,7 @@
 
 #include "grow/state.h"
 #include "runtime/kernel.cuh"
+#include "sapwood/test_setting.h"
 
 namespace sapwood {
 
@@ -24,7 +25,7 @@ struct BuildGrid {
     constexpr std::int64_t kPacedFromBytes = 100 << 20;
     constexpr std::int64_t kLeastBlocksPerNode = 4;
     bool const large = g.bins.RowsHere() * g.bins.row_bytes >=
-                       runtime::TestSetting("_SAPWOOD_PACED_FROM_BYTES", kPacedFromBytes);
+                       TestSetting("_SAPWOOD_PACED_FROM_BYTES", kPacedFromBytes);
     paced = large && g.bins.row_bytes == kUnitBytes;
     // Two blocks of half the size have twice the cells to flush. But they share out many nodes more
     // evenly, and one works while the other waits.

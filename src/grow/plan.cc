@@ -6,6 +6,7 @@
 #include "grow/state.h"
 #include "primitives/random.h"
 #include "runtime/context.h"
+#include "sapwood/test_setting.h"
 
 namespace sapwood {
 namespace {
@@ -86,7 +87,7 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
     double const read = std::max(0.125F, params.colsample_bylevel * params.colsample_bynode);
     small_rows = static_cast<std::uint32_t>(kSmallRows / read);
     std::int64_t const from_bytes =
-        runtime::TestSetting("_SAPWOOD_SMALL_JOBS_FROM_BYTES", kSmallJobsFromBytes);
+        TestSetting("_SAPWOOD_SMALL_JOBS_FROM_BYTES", kSmallJobsFromBytes);
     std::int64_t early_slots = 1;
     for (first_small_depth = 1; 2 * early_slots * total_trees * slot_bytes < from_bytes;
          ++first_small_depth) {
@@ -104,7 +105,7 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
   std::int64_t const row_bytes =
       extent.most_rows * 2 * static_cast<std::int64_t>(sizeof(std::uint32_t));
   std::int64_t const histogram_bytes =
-      std::min(runtime::TestSetting("_SAPWOOD_HISTOGRAM_BYTES", kMaxHistogramBytes),
+      std::min(TestSetting("_SAPWOOD_HISTOGRAM_BYTES", kMaxHistogramBytes),
                std::max<std::int64_t>(0, available - row_bytes) / 2);
   std::int64_t const affordable = std::min(kMaxSlots, histogram_bytes / slot_bytes);
   if (slots > affordable) {

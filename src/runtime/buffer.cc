@@ -8,6 +8,7 @@
 
 #include "runtime/context.h"
 #include "sapwood/error.h"
+#include "sapwood/test_setting.h"
 
 namespace sapwood::runtime {
 namespace {

@@ -1,11 +1,11 @@
 #include "runtime/context.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 #include <string>
 
 #include "sapwood/error.h"
+#include "sapwood/test_setting.h"
 
 namespace sapwood::runtime {
 namespace {
@@ -55,11 +55,6 @@ unsigned CheckedGrid(std::int64_t blocks, std::size_t shared_bytes) {
                       std::to_string(scoped_limits.shared_bytes)};
   }
   return static_cast<unsigned>(blocks);
-}
-
-std::int64_t TestSetting(char const* name, std::int64_t otherwise) {
-  char const* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::strtoll(text, nullptr, 10);
 }
 
 }  // namespace sapwood::runtime

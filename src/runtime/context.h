@@ -29,7 +29,4 @@ Limits const& CurrentLimits();
 /// The one place where a count becomes a launch dimension. Throws if the device cannot take it.
 unsigned CheckedGrid(std::int64_t blocks, std::size_t shared_bytes);
 
-/// A number that tests set through the environment variable `name`, or `otherwise`.
-std::int64_t TestSetting(char const* name, std::int64_t otherwise);
-
 }  // namespace sapwood::runtime

@@ -7,6 +7,7 @@
 #include "bin/matrix.h"
 #include "runtime/context.h"
 #include "runtime/transfer.h"
+#include "sapwood/test_setting.h"
 #include "table/gather.h"
 
 namespace sapwood {
@@ -137,7 +138,7 @@ Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) cons
 }
 
 void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute const& compute) {
-  chunk_rows = std::min(chunk_rows, runtime::TestSetting("_SAPWOOD_CHUNK_ROWS", chunk_rows));
+  chunk_rows = std::min(chunk_rows, TestSetting("_SAPWOOD_CHUNK_ROWS", chunk_rows));
   std::int64_t const chunks = DivideUp(table_.rows, std::max<std::int64_t>(1, chunk_rows));
   Slot slots[2];
   std::optional<runtime::Event> done[2];

@@ -16,12 +16,14 @@ import sapwood
 
 import numpy as np
 import pandas as pd
+import pytest
 import xgboost as xgb
 
 BACKEND = os.environ["SAPWOOD_BACKEND"]
 EMULATED = BACKEND.startswith("emulator")
 # True if XGBoost's own CUDA code computes gradients, makes cuts and takes fallbacks.
 CUDA_HOST = BACKEND == "cuda" and xgb.build_info()["USE_CUDA"]
+several_workers = pytest.mark.skipif(CUDA_HOST, reason="a CUDA host needs a GPU for each worker")
 
 
 def table(rows=600, columns=6, missing=0.0, seed=0):

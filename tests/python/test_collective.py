@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import os
-import re
 import signal
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -14,13 +13,12 @@ import numpy as np
 import pytest
 import scipy.sparse
 import xgboost as xgb
-from helpers import BACKEND, CUDA_HOST, frame, on_device, setting, table, trees_of
+from helpers import BACKEND, frame, on_device, setting, several_workers, table, trees_of
 from xgboost.core import XGBoostError
 from xgboost.tracker import RabitTracker
 
 PARAMS = {"device": "cuda", "max_depth": 3, "base_score": 0.5, "nthread": 1}
 ROWS = 600
-several_workers = pytest.mark.skipif(CUDA_HOST, reason="a CUDA host needs a GPU for each worker")
 
 
 def jobs():
@@ -125,18 +123,13 @@ def test_when_one_worker_falls_back_all_do(pool, allocation):
 
 def test_a_collective_of_one():
     """On a CUDA host this goes through NCCL."""
-
-    def bytes_summed():
-        found = re.search(r"all-reduced: (\d+)", sapwood._loader.describe())
-        return int(found[1]) if found else 0
-
-    expected, before = fit_alone("forest"), bytes_summed()
+    expected, before = fit_alone("forest"), sapwood._loader.bytes_all_reduced()
     tracker = start_tracker(1)
     with on_device("train"):
         found, _ = fit_part(tracker.worker_args(), 0, "forest", slice(None), {})
     tracker.wait_for(60)
     assert found == expected
-    assert bytes_summed() > before
+    assert sapwood._loader.bytes_all_reduced() > before
 
 
 def fit_until_killed(arguments, rank, folder):

@@ -128,12 +128,12 @@ def test_info_says_why_sapwood_is_off(tmp_path):
 
 def test_selftest_passes_and_names_the_device():
     report = output_of("-m", "sapwood", "selftest")
-    assert f"11 of 11 checks agree, on {BACKEND}," in report
+    assert f"12 of 12 checks agree, on {BACKEND}," in report
 
 
 def test_selftest_fails_without_a_device():
     settings = {"SAPWOOD_BACKEND": "emulator", "_SAPWOOD_EMULATOR_DEVICES": "0"}
     result = run_python("-m", "sapwood", "selftest", **settings)
     assert result.returncode == 1
-    assert "0 of 11 checks agree" in result.stdout
+    assert "0 of 12 checks agree" in result.stdout
     assert "offer no device" in result.stdout

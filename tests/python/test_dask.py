@@ -11,15 +11,12 @@ import sapwood
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import BACKEND, CUDA_HOST, on_cpu, setting, table, trees_of
+from helpers import BACKEND, on_cpu, setting, several_workers, table, trees_of
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 dxgb = pytest.importorskip("xgboost.dask")
-pytestmark = [
-    pytest.mark.cluster,
-    pytest.mark.skipif(CUDA_HOST, reason="a CUDA host needs a GPU for each worker"),
-]
+pytestmark = [pytest.mark.cluster, several_workers]
 
 PARAMS = {"device": "cuda", "max_depth": 3, "base_score": 0.5}
 LOOPBACK = xgb.collective.Config(tracker_host_ip="127.0.0.1")

@@ -8,14 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from helpers import BACKEND, CUDA_HOST, on_cpu, setting, table, trees_of
+from helpers import BACKEND, on_cpu, setting, several_workers, table, trees_of
 
 sql = pytest.importorskip("pyspark.sql")
 xgb_spark = pytest.importorskip("xgboost.spark")
-pytestmark = [
-    pytest.mark.cluster,
-    pytest.mark.skipif(CUDA_HOST, reason="a CUDA host needs a GPU for each worker"),
-]
+pytestmark = [pytest.mark.cluster, several_workers]
 
 PARAMS = {"device": "cuda", "max_depth": 3, "base_score": 0.5}
 X, Y = table(400, 3)
