@@ -2,9 +2,11 @@
 //
 // A dense row is a run of one-byte slots, in units of 16 bytes. A feature takes one slot, or
 // several if it has more bins than a byte can name, and at most one of them holds its value.
-// An empty slot is marked in one of two ways, whichever makes rows shorter:
-//   - by the code 255, which leaves 255 bins to a slot;
-//   - by a clear bit in the last two bytes of its unit ("masked"), which leaves 14 slots of 256.
+// An empty slot has the code 255. That leaves room for a 256th bin in one of two ways, whichever
+// makes rows shorter:
+//   - in a further slot, with 255 bins to each;
+//   - as the code 255 with a clear bit in the last two bytes of its unit ("masked"), which leaves
+//     14 slots to a unit. All other bits there are set.
 // A table that would be mostly empty slots is kept as compressed rows of table-wide bins instead.
 #pragma once
 
@@ -18,6 +20,7 @@ namespace sapwood {
 inline constexpr int kUnitBytes = 16;
 inline constexpr int kMaskedUnitSlots = 14;
 inline constexpr int kSlotCodes = 256;
+inline constexpr std::uint32_t kEmptyCode = kSlotCodes - 1;
 inline constexpr int kMissingBin = -1;
 
 struct alignas(16) FeatureLayout {
@@ -73,9 +76,10 @@ struct BinsView {
   [[nodiscard]] SAPWOOD_HOST_DEVICE int SlotBin(std::int64_t row, std::uint32_t byte,
                                                 std::uint32_t bins) const {
     std::uint32_t const code = ByteAt(row, byte);
-    std::uint32_t mask = 0xff;
+    std::uint32_t mask = 0;
     if (masked) mask = ByteAt(row, (byte | 15) - 1 + (byte >> 3 & 1));
-    return code < bins && (mask >> (byte & 7) & 1) != 0 ? static_cast<int>(code) : kMissingBin;
+    bool const empty = code == kEmptyCode && (mask >> (byte & 7) & 1) != 0;
+    return code < bins && !empty ? static_cast<int>(code) : kMissingBin;
   }
 
   /// The row's bin, counted from the feature's first, or `kMissingBin`.

@@ -86,8 +86,8 @@ struct Gather {
         std::uint32_t const bin = Symbol(page, row * page.row_stride + slot.feature);
         if (bin != page.null) code = bin - slot.first_feature_bin;
       }
-      mask |= (code < slot.bins ? 1U : 0U) << k;
-      unit.at[k / 4] |= (code < slot.bins ? code : 0xffU) << (k % 4 * 8);
+      mask |= (code < slot.bins && code == kEmptyCode ? 0U : 1U) << k;
+      unit.at[k / 4] |= (code < slot.bins ? code : kEmptyCode) << (k % 4 * 8);
     }
     if (matrix.masked) unit.at[3] = (unit.at[3] & 0xffffU) | mask << 16;
     out[GridThread()] = unit;
@@ -112,9 +112,9 @@ struct Scatter {
       if (bin >= matrix.total_bins) continue;
       BinPlace const place = places[bin];
       own[place.byte] = static_cast<std::uint8_t>(place.code);
-      if (matrix.masked) {
-        AtomicOr(reinterpret_cast<std::uint32_t*>(own) + (place.byte / 4 | 3),
-                 0x10000U << place.byte % kUnitBytes);
+      if (matrix.masked && place.code == kEmptyCode) {
+        AtomicAnd(reinterpret_cast<std::uint32_t*>(own) + (place.byte / 4 | 3),
+                  ~(0x10000U << place.byte % kUnitBytes));
       }
     }
   }
@@ -207,7 +207,7 @@ void GatherSlots(PageView const& page, BinsView const& matrix, std::uint8_t* out
 
 void ScatterSlots(PageView const& page, BinsView const& matrix, BinPlace const* places,
                   std::uint8_t* out) {
-  runtime::Fill(out, matrix.masked ? 0 : 0xff, page.rows * matrix.row_bytes);
+  runtime::Fill(out, kEmptyCode, page.rows * matrix.row_bytes);
   Launch(Scatter{page, matrix, places, out},
          DivideUp(page.rows, Scatter::kThreads / runtime::CurrentLimits().wave_size));
 }

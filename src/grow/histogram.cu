@@ -23,6 +23,18 @@ SAPWOOD_DEVICE std::int64_t CellAt(std::uint32_t i) {
   return std::int64_t{SharedMemory<std::uint32_t>()[i]} - kEmptyWord;
 }
 
+/// `sum` takes what the cell cannot hold.
+SAPWOOD_DEVICE void AddToCell(std::uint32_t cell, std::int64_t* sum, std::int64_t value) {
+  if (HasWideSharedAtomics()) {
+    AtomicAdd(SharedMemory<std::int64_t>() + cell, value);
+    return;
+  }
+  std::uint32_t* word = SharedMemory<std::uint32_t>() + cell;
+  auto const low = static_cast<std::uint32_t>(value);
+  std::int64_t const high = (value >> 32) + (AtomicAdd(word, low) > ~low ? 1 : 0);
+  if (high != 0) AtomicAdd(sum, high * (1LL << 32));
+}
+
 SAPWOOD_DEVICE std::uint32_t RowOf(GrowView const& g, Piece const& piece, std::uint32_t i) {
   return piece.list_step == 0 ? static_cast<std::uint32_t>(piece.list_origin) + i
                               : g.list[piece.list_origin + std::int64_t{i} * piece.list_step];
@@ -31,6 +43,9 @@ SAPWOOD_DEVICE std::uint32_t RowOf(GrowView const& g, Piece const& piece, std::u
 /// A block adds one piece, for one target and one group of slots. A thread takes one unit of a row.
 /// Cells lie as [code][grad, hess][slot], so each slot has its own banks; at step k a lane takes
 /// slot k ^ turn of its unit, so lanes that are served together never meet, whatever the codes are.
+///
+/// Empty slots are added like any other, to cells that nothing reads. In a masked unit that leaves
+/// the last bin of each slot without a cell, so it borrows one from the mask's own bank.
 template <bool kMasked>
 struct BuildDense {
   static constexpr int kThreads = kMostBuildThreads;
@@ -38,6 +53,27 @@ struct BuildDense {
   static_assert(kCellsBytes / kSlotCodes == 256, "A code's cells are found by ByteTimes256.");
   GrowView g;
   bool may_pace;
+
+  /// `part` is 0 for the gradient, and 1 for the Hessian.
+  SAPWOOD_DEVICE static std::uint32_t CellOf(std::uint32_t code, int part, int bank) {
+    if (kMasked && code == kEmptyCode) {
+      code = bank % kUnitBytes;
+      bank += kMaskedUnitSlots - bank % kUnitBytes;
+    }
+    return (2 * code + part) * GroupBytes() + bank;
+  }
+
+  /// For the slots whose bits are set in `full`.
+  SAPWOOD_DEVICE static void AddLastBins(std::uint32_t full, Sum value, SlotLayout const* slots,
+                                         Sum* histogram) {
+    int const first_bank = HasWideSharedAtomics() ? 0 : (ThreadIndex() & 1) * kUnitBytes;
+    for (; full != 0; full &= full - 1) {
+      int const k = LowestOne(full);
+      Sum* sum = histogram + slots[k].first_bin + kEmptyCode;
+      AddToCell(CellOf(kEmptyCode, 0, first_bank + k), &sum->grad, value.grad);
+      AddToCell(CellOf(kEmptyCode, 1, first_bank + k), &sum->hess, value.hess);
+    }
+  }
 
   /// Sends the high parts of `value` to device memory for the steps in `steps`. `wrapped` has a bit
   /// for each step whose add wrapped.
@@ -48,7 +84,7 @@ struct BuildDense {
       int const k = LowestOne(steps);
       SlotLayout const slot = slots[k ^ turn];
       std::uint32_t const code = unit[k ^ turn];
-      if (code >= slot.bins) continue;
+      if (code >= slot.bins || (kMasked && code == kEmptyCode)) continue;
       std::int64_t const high = (value >> 32) + (wrapped >> k & 1);
       AtomicAdd(sums + 2 * std::int64_t{slot.first_bin + code}, high * (1LL << 32));
     }
@@ -66,10 +102,9 @@ struct BuildDense {
     return high == 0 || high == -1 ? (wrapped ^ high) & 0xffffU : 0xffffU;
   }
 
-  SAPWOOD_DEVICE static void AddWide(Words4 turned, Sum value, int turn, std::uint32_t present) {
+  SAPWOOD_DEVICE static void AddWide(Words4 turned, Sum value, int turn) {
     SAPWOOD_UNROLL
     for (int k = 0; k < kUnitBytes; ++k) {
-      if ((present >> k & 1) == 0) continue;
       std::uint32_t const offset = ByteTimes256(turned.at[k / 4], (k ^ turn) & 3) | (k ^ turn) * 8;
       auto* cell = reinterpret_cast<std::int64_t*>(SharedMemory<std::byte>() + offset);
       AtomicAdd(cell, value.grad);
@@ -81,17 +116,10 @@ struct BuildDense {
                                      SlotLayout const* slots, Sum* histogram) {
     int const turn = (HasWideSharedAtomics() ? ThreadIndex() : ThreadIndex() >> 1) & 15;
     int const bank = (ThreadIndex() & 1) * kUnitBytes + turn;
-    std::uint32_t present = 0xffff;
-    if constexpr (kMasked) {  // Bit k comes to stand for step k.
-      present = unit.at[3] >> 16;
-      if ((turn & 1) != 0) present = (present & 0x5555) << 1 | (present >> 1 & 0x5555);
-      if ((turn & 2) != 0) present = (present & 0x3333) << 2 | (present >> 2 & 0x3333);
-      if ((turn & 4) != 0) present = (present & 0x0f0f) << 4 | (present >> 4 & 0x0f0f);
-      if ((turn & 8) != 0) present = (present & 0x00ff) << 8 | present >> 8;
-    }
+    if constexpr (kMasked) unit.at[3] |= 0xffff0000U;
     if ((turn & 4) != 0) unit = {{unit.at[1], unit.at[0], unit.at[3], unit.at[2]}};
     if ((turn & 8) != 0) unit = {{unit.at[2], unit.at[3], unit.at[0], unit.at[1]}};
-    if (HasWideSharedAtomics()) return AddWide(unit, value, turn, present);
+    if (HasWideSharedAtomics()) return AddWide(unit, value, turn);
 
     auto const grad = static_cast<std::uint32_t>(value.grad);
     auto const hess = static_cast<std::uint32_t>(value.hess);
@@ -100,16 +128,14 @@ struct BuildDense {
     SAPWOOD_UNROLL
     for (int k = kUnitBytes - 1; k >= 0; --k) {
       // In bytes, so that the address costs two instructions.
-
       std::uint32_t const offset =
           (ByteTimes256(unit.at[k / 4], (k ^ turn) & 3) | bank * 4) ^ k * 4;
       auto* word = reinterpret_cast<std::uint32_t*>(SharedMemory<std::byte>() + offset);
-      std::uint32_t const adds = kMasked ? present >> k & 1 : 1;
-      grad_wrapped = ShiftInCarry(grad_wrapped, AtomicAdd(word, adds * grad), grad);
-      hess_wrapped = ShiftInCarry(hess_wrapped, AtomicAdd(word + kNarrowSlots, adds * hess), hess);
+      grad_wrapped = ShiftInCarry(grad_wrapped, AtomicAdd(word, grad), grad);
+      hess_wrapped = ShiftInCarry(hess_wrapped, AtomicAdd(word + kNarrowSlots, hess), hess);
     }
-    std::uint32_t const odd_grad = OddSteps(value.grad, grad_wrapped) & present;
-    std::uint32_t const odd_hess = OddSteps(value.hess, hess_wrapped) & present;
+    std::uint32_t const odd_grad = OddSteps(value.grad, grad_wrapped);
+    std::uint32_t const odd_hess = OddSteps(value.hess, hess_wrapped);
     if ((odd_grad | odd_hess) == 0) return;
     AddHighParts(value.grad, grad_wrapped, odd_grad, turn, bytes, slots, &histogram->grad);
     AddHighParts(value.hess, hess_wrapped, odd_hess, turn, bytes, slots, &histogram->hess);
@@ -168,8 +194,10 @@ struct BuildDense {
       later = row_at(i + 2 * stride);
       if (waits) AtomicAdd(g.control->arrivals + step % kArrivalCounters, 1U);
       if (i < end) {
-        AddUnit(now.unit, ToFixed(now.value, scale), bytes_of(now.row), g.bins.slot_layout + offset,
-                histogram);
+        Sum const value = ToFixed(now.value, scale);
+        SlotLayout const* slots = g.bins.slot_layout + offset;
+        AddUnit(now.unit, value, bytes_of(now.row), slots, histogram);
+        if constexpr (kMasked) AddLastBins(~now.unit.at[3] >> 16, value, slots, histogram);
       }
       if (waits) waits = AwaitOthers(step, paced);
       if (paced != 0) {
@@ -194,7 +222,7 @@ struct BuildDense {
     auto* sums = reinterpret_cast<std::int64_t*>(g.Histogram(piece.slot, target) + slot.first_bin);
     for (std::uint32_t code = ThreadIndex() / per_pair * 2 + (ThreadIndex() >> 1 & 1);
          code < slot.bins; code += BlockSize() / per_pair * 2) {
-      std::int64_t const sum = CellAt((2 * code + part) * GroupBytes() + bank);
+      std::int64_t const sum = CellAt(CellOf(code, part, bank));
       if (sum != 0) AtomicAdd(sums + 2 * code + part, sum);
     }
   }
@@ -241,17 +269,6 @@ struct BuildSparse {
     return Min(g.bins.total_bins, shared_bytes / (HasWideSharedAtomics() ? 16 : 8));
   }
 
-  SAPWOOD_DEVICE static void Add(std::uint32_t cell, std::int64_t* sum, std::int64_t value) {
-    if (HasWideSharedAtomics()) {
-      AtomicAdd(SharedMemory<std::int64_t>() + cell, value);
-      return;
-    }
-    std::uint32_t* word = SharedMemory<std::uint32_t>() + cell;
-    auto const low = static_cast<std::uint32_t>(value);
-    std::int64_t const high = (value >> 32) + (AtomicAdd(word, low) > ~low ? 1 : 0);
-    if (high != 0) AtomicAdd(sum, high * (1LL << 32));
-  }
-
   SAPWOOD_DEVICE void AddRows(Piece const& piece, int target) const {
     std::uint32_t const shared_bins = SharedBins();
     Sum* histogram = g.Histogram(piece.slot, target);
@@ -266,8 +283,8 @@ struct BuildSparse {
            at += 1 << team_bits) {
         std::uint32_t const bin = g.bins.entries[at];
         if (bin < shared_bins) {
-          Add(bin, &histogram[bin].grad, value.grad);
-          Add(shared_bins + bin, &histogram[bin].hess, value.hess);
+          AddToCell(bin, &histogram[bin].grad, value.grad);
+          AddToCell(shared_bins + bin, &histogram[bin].hess, value.hess);
         } else {
           AtomicAdd(histogram + bin, value);
         }

@@ -85,6 +85,7 @@ SAPWOOD_DEVICE std::int64_t AtomicAdd(std::int64_t* to, std::int64_t value) {
   return static_cast<std::int64_t>(
       atomicAdd(reinterpret_cast<unsigned long long*>(to), static_cast<unsigned long long>(value)));
 }
+SAPWOOD_DEVICE void AtomicAnd(std::uint32_t* to, std::uint32_t bits) { atomicAnd(to, bits); }
 SAPWOOD_DEVICE void AtomicOr(std::uint32_t* to, std::uint32_t bits) { atomicOr(to, bits); }
 SAPWOOD_DEVICE void AtomicMax(std::uint64_t* to, std::uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(to), static_cast<unsigned long long>(value));

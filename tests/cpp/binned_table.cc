@@ -95,6 +95,7 @@ BinnedTable::BinnedTable(TableShape const& shape) : rows{shape.rows}, bin(shape.
   for (int r = 0; r < rows; ++r) {
     for (int const bins : shape.bins) {
       bin[r].push_back(random.Chance(shape.missing) ? kMissingBin : random.Below(bins));
+      if (shape.in_last_bin > 0 && random.Chance(shape.in_last_bin)) bin[r].back() = bins - 1;
     }
     // A full row would make a page of entries look like one with a symbol per feature.
     if (shape.missing > 0) bin[r][random.Below(Features())] = kMissingBin;

@@ -15,6 +15,7 @@ struct TableShape {
   std::vector<int> bins;  ///< For each feature.
   double missing{0};
   std::vector<int> categorical{};
+  double in_last_bin{0};  ///< A share of the values, besides those that fall there by chance.
 };
 
 enum class PageForm : std::uint8_t {

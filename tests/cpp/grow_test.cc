@@ -224,7 +224,10 @@ class Grow : public testing::Test {
 
 TEST_F(Grow, CompleteRows) { Check(CompleteShape(1500)); }
 TEST_F(Grow, MissingValuesAsACode) { Check(CodedShape(400)); }
-TEST_F(Grow, MissingValuesAsAMask) { Check(MaskedShape(400)); }
+TEST_F(Grow, MissingValuesAsAMask) {
+  Check(MaskedShape(400));
+  Check({400, {256, 256, 256}, 0.3, {}, 0.3});
+}
 TEST_F(Grow, FeaturesOfSeveralSlots) { Check(MultiSlotShape(400)); }
 TEST_F(Grow, SparseRows) { Check(SparseShape(600)); }
 

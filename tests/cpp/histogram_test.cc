@@ -109,6 +109,15 @@ TEST(Histogram, WordsThatBorrow) {
 
 TEST(Histogram, OutliersAboveAWord) { CheckEveryLayout(WithOutliers); }
 
+TEST(Histogram, LastBinsOfMaskedUnits) {
+  for (int const features : {14, 28, 40}) {
+    TableShape const shape{700, std::vector<int>(features, 256), 0.3, {}, 0.3};
+    ASSERT_TRUE(BinnedTable{shape}.Repack()->View().masked);
+    CheckHistograms(shape, WithOutliers);
+    CheckHistograms(shape, [](Random* r) { return Gradient{Signed(r, 31), Signed(r, 32)}; });
+  }
+}
+
 TEST(Histogram, SeveralTreesOrTargets) {
   for (bool const vector_leaves : {false, true}) {
     CheckHistograms(MaskedShape(700), WithOutliers, 3, vector_leaves);

@@ -22,8 +22,9 @@ std::vector<int> DecodeRow(BinsView const& view, std::vector<SlotLayout> const& 
   std::vector<int> row(view.features, kMissingBin);
   for (std::uint32_t i = 0; i < view.row_bytes; ++i) {
     std::uint8_t const* unit = bytes + i / kUnitBytes * kUnitBytes;
-    bool const present = !view.masked || ((unit[14] | unit[15] << 8) >> i % kUnitBytes & 1) != 0;
-    if (!present || bytes[i] >= slots[i].bins) continue;
+    bool const clear = view.masked && ((unit[14] | unit[15] << 8) >> i % kUnitBytes & 1) == 0;
+    EXPECT_TRUE(!clear || (bytes[i] == kEmptyCode && slots[i].bins == kSlotCodes));
+    if ((view.masked && bytes[i] == kEmptyCode && !clear) || bytes[i] >= slots[i].bins) continue;
     EXPECT_EQ(row[slots[i].feature], kMissingBin) << "two slots hold one feature";
     row[slots[i].feature] = static_cast<int>(slots[i].first_feature_bin + bytes[i]);
   }
@@ -90,7 +91,11 @@ TEST(Repack, MissingValuesAsACode) {
   EXPECT_TRUE(matrix->OneSlotEach() && !matrix->View().masked);
 }
 
-TEST(Repack, MissingValuesAsAMask) { EXPECT_TRUE(CheckForms(MaskedShape(301))->View().masked); }
+TEST(Repack, MissingValuesAsAMask) {
+  TableShape shape = MaskedShape(301);
+  shape.in_last_bin = 0.2;
+  EXPECT_TRUE(CheckForms(shape)->View().masked);
+}
 
 TEST(Repack, FeaturesOfSeveralSlots) {
   auto const matrix = CheckForms(MultiSlotShape(301));

@@ -56,6 +56,7 @@ inline std::int64_t AtomicAdd(std::int64_t* to, std::int64_t value) {
   *to = static_cast<std::int64_t>(static_cast<std::uint64_t>(old) + value);
   return old;
 }
+inline void AtomicAnd(std::uint32_t* to, std::uint32_t bits) { *to &= bits; }
 inline void AtomicOr(std::uint32_t* to, std::uint32_t bits) { *to |= bits; }
 inline void AtomicMax(std::uint64_t* to, std::uint64_t value) { *to = value > *to ? value : *to; }
 /// Blocks run one after another, so waiting would change nothing.
