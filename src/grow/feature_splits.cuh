@@ -91,26 +91,25 @@ class FeatureSplits {
     Sum const missing = Missing(0);
     float top = 0;
     float runner_up = 0;
-    Sum top_left{};
-    for (std::uint32_t order = Lane(); order < orders_; order += WaveSize()) {
-      Sum const left = Below(0, Bin(order)) + (order < bins_ ? Sum{} : missing);
+    auto const consider = [&](Sum left, std::uint32_t order) {
       Sum const right = judge_.Total(0) - left;
-      // A later split of the same rows only ties.
-      if (left.hess < least_hess || right.hess < least_hess || (left - top_left).IsZero()) continue;
-      float const gain = rough(left) + rough(right);
+      float const any = Min(Infinity(), rough(left) + rough(right));  // Never NaN.
+      float const gain = Min(left.hess, right.hess) >= least_hess ? any : 0;
       runner_up = Max(runner_up, Min(top, gain));
-      if (gain <= top) continue;
-      top = gain;
-      top_left = left;
-      list->begin = order;
+      list->begin = gain > top ? order : list->begin;
+      top = Max(top, gain);
+    };
+    for (std::uint32_t bin = Lane(); bin < bins_; bin += WaveSize()) {
+      Sum const below = Below(0, bin);
+      Sum const through = Below(0, bin + 1);
+      // Either scan would only tie with its last split.
+      if ((through - below).IsZero()) continue;
+      consider(through, bin);
+      if (orders_ > bins_) consider(below + missing, 2 * bins_ - 1 - bin);
     }
     float const most = WaveReduce(top, Larger{});
-    if (!(most < Infinity())) {
-      list->begin = Lane();
-      return true;
-    }
     float const bar = Max(most, gain_to_beat + judge_.OwnGain()) * kWithinRounding;
-    if (runner_up >= bar) {
+    if (!(most < Infinity()) || Ballot(runner_up >= bar) != 0) {
       list->begin = Lane();
     } else {
       list->end = top >= bar ? list->begin + 1 : 0;

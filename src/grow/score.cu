@@ -38,6 +38,49 @@ SAPWOOD_DEVICE void ScanBins(Sum const* built, Sum const* rest, std::uint32_t bi
   }
 }
 
+/// The same for the bins of one slot. They pass through `scratch` so that each lane gets a run of
+/// them, and the wave needs one scan in all. `use` may write to `scratch`, which may be `built`.
+template <typename Use>
+SAPWOOD_DEVICE void ScanSlot(Sum const* built, Sum const* rest, std::uint32_t bins, Sum* scratch,
+                             Use use) {
+  constexpr int kRun = kSlotCodes / kMinWaveSize;
+  if (bins <= 2U * WaveSize()) return ScanBins<2>(built, rest, bins, use);
+  // Neither neighbouring bins nor neighbouring runs share a bank.
+  auto const place = [scratch](std::uint32_t bin) { return scratch + (bin ^ bin / kRun % kRun); };
+  auto const for_each_bin = [](auto visit) {
+    SAPWOOD_UNROLL
+    for (int k = 0; k < kRun; ++k) {
+      if (k * WaveSize() < kSlotCodes)
+        visit(k, static_cast<std::uint32_t>(k * WaveSize() + Lane()));
+    }
+  };
+  Sum own[kRun];
+  Sum whole[kRun];
+  for_each_bin([&](int k, std::uint32_t bin) {
+    own[k] = bin < bins ? built[bin] : Sum{};
+    whole[k] = bin < bins && rest != nullptr ? rest[bin] : Sum{};
+  });
+  SyncWave();  // The bins have been read.
+  for_each_bin([&](int k, std::uint32_t bin) { *place(bin) = own[k]; });
+  SyncWave();  // They are in their places.
+  bool const has_run = Lane() < kMinWaveSize;
+  Sum total{};
+  SAPWOOD_UNROLL
+  for (int k = 0; k < kRun; ++k)
+    own[k] = total = total + (has_run ? *place(Lane() * kRun + k) : Sum{});
+  Sum const before = WaveScan(total, Plus{}) - total;
+  SAPWOOD_UNROLL
+  for (int k = 0; k < kRun; ++k) {
+    if (has_run) *place(Lane() * kRun + k) = before + own[k];
+  }
+  SyncWave();  // So are their prefix sums.
+  for_each_bin([&](int k, std::uint32_t bin) { own[k] = *place(bin); });
+  SyncWave();  // Which have been read.
+  for_each_bin([&](int k, std::uint32_t bin) {
+    if (bin < bins) use(bin, own[k], whole[k]);
+  });
+}
+
 /// A wave owns some features of one job. A feature's prefix sums replace its histograms only if
 /// they will be read again; one that fits is scored from a copy in shared memory.
 template <typename Judge>
@@ -62,13 +105,18 @@ struct ScoreSlots {
       Sum* own = (side == 0 ? job.histograms[0] : job.histograms[1]) + at;
       Sum* rest =
           job.derived < 0 ? nullptr : (side == 0 ? job.histograms[1] : job.histograms[0]) + at;
-      ScanBins<8>(own, rest, layout.bins, [&](std::uint32_t bin, Sum prefix, Sum whole) {
+      auto const use = [&](std::uint32_t bin, Sum prefix, Sum whole) {
         if (stores) own[bin] = prefix;
         if (stores && rest != nullptr) rest[bin] = whole - prefix;
         if (copy != nullptr) copy[side * kSlotCodes + bin] = prefix;
         if (copy != nullptr && rest != nullptr)
           copy[(1 - side) * kSlotCodes + bin] = whole - prefix;
-      });
+      };
+      if (copy != nullptr) {
+        ScanSlot(own, rest, layout.bins, copy + side * kSlotCodes, use);
+      } else {
+        ScanBins<8>(own, rest, layout.bins, use);
+      }
     }
     SyncWave();  // Lanes read each other's prefix sums.
   }
@@ -178,8 +226,8 @@ struct ScoreSmall {
         SyncWave();  // The histogram is clear.
         AddRows(node, layout, judge.ScaleOf(0), histogram);
         SyncWave();  // It is complete.
-        ScanBins<2>(histogram, nullptr, layout.bins,
-                    [&](std::uint32_t bin, Sum prefix, Sum /*whole*/) { histogram[bin] = prefix; });
+        ScanSlot(histogram, nullptr, layout.bins, histogram,
+                 [&](std::uint32_t bin, Sum prefix, Sum /*whole*/) { histogram[bin] = prefix; });
         SyncWave();  // Lanes read each other's prefix sums.
         best = FeatureSplits<ScalarJudge>{judge, histogram, 0, layout.bins}.Score(g, f, best, item);
         SyncWave();  // It has been read.
