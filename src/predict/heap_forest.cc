@@ -1,7 +1,8 @@
 #include <algorithm>
-#include <limits>
+#include <array>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "predict/heaps.h"
@@ -105,35 +106,56 @@ class HeapWriter {
 
   static std::uint32_t SetWords(std::uint32_t categories) { return DivideUp(categories + 2, 32); }
 
-  /// `tails` is null if the heap is deep enough. Node i of the tree becomes tails[first_tail + i].
-  void Write(int depth, std::uint32_t* heap, std::uint32_t* sets, TailNode* tails,
+  /// One starts at each split on every second level from `depth` down.
+  static std::int64_t CountTails(FlatTree const& tree, int depth) {
+    std::int64_t tails = 0;
+    std::size_t begin = 0;
+    for (std::size_t level = 0, end = 1; level < static_cast<std::size_t>(tree.depth); ++level) {
+      auto const splits = std::count_if(tree.nodes.data() + begin, tree.nodes.data() + end,
+                                        [](FlatNode const& node) { return node.left != 0; });
+      if (static_cast<int>(level) >= depth && (level - depth) % 2 == 0) tails += splits;
+      begin = std::exchange(end, end + 2 * splits);
+    }
+    return tails;
+  }
+
+  /// The tree's own tails are those from `first_tail` on.
+  void Write(int depth, std::uint32_t* heap, std::uint32_t* sets, Tail* tails,
              std::uint32_t first_tail) {
     sets_ = sets;
-    std::vector<std::uint32_t> words(tree_.nodes.size());
-    for (std::size_t i = 0; i < words.size(); ++i) {
-      FlatNode const& node = tree_.nodes[i];
-      words[i] = Word(node);
-      if (tails != nullptr)
-        tails[first_tail + i] = {words[i], node.left == 0 ? 0 : first_tail + node.left};
-    }
-    // First each place takes its node's number; under a leaf, both children are that leaf again.
-    std::size_t const last_level = std::size_t{1} << depth;
-    heap[1] = 0;
-    for (std::size_t at = 1; at < last_level; ++at) {
-      std::uint32_t const node = heap[at];
-      std::uint32_t const left = tree_.nodes[node].left;
-      heap[2 * at] = left == 0 ? node : left;
-      heap[2 * at + 1] = left == 0 ? node : left + 1;
-      heap[at] = left == 0 ? 0 : words[node];
-    }
-    for (std::size_t at = last_level; at < 2 * last_level; ++at) {
-      heap[at] = tails != nullptr ? first_tail + heap[at] : words[heap[at]];
+    first_link_ = kNoLink + first_tail;
+    WriteHeap(0, depth, heap);
+    for (std::size_t i = 0; i < tail_roots_.size(); ++i) {
+      std::array<std::uint32_t, 8> words{};
+      WriteHeap(tail_roots_[i], 2, words.data());
+      tails[first_tail + i] = BitCast<Tail>(words);
     }
   }
 
  private:
+  void WriteHeap(std::uint32_t root, int depth, std::uint32_t* heap) {
+    // First each place takes its node's number; under a leaf, both children are that leaf again.
+    std::size_t const last_level = std::size_t{1} << depth;
+    heap[1] = root;
+    for (std::size_t at = 1; at < last_level; ++at) {
+      FlatNode const& node = tree_.nodes[heap[at]];
+      heap[2 * at] = node.left == 0 ? heap[at] : node.left;
+      heap[2 * at + 1] = node.left == 0 ? heap[at] : node.left + 1;
+      heap[at] = node.left == 0 ? 0 : Word(node);
+    }
+    for (std::size_t at = last_level; at < 2 * last_level; ++at) heap[at] = Exit(heap[at]);
+  }
+
+  std::uint32_t Exit(std::uint32_t id) {
+    if (tree_.nodes[id].left == 0) {
+      float const value = tree_.nodes[id].value * weight_;
+      return BitCast<std::uint32_t>(IsNaN(value) ? NaN() : value);
+    }
+    tail_roots_.push_back(id);
+    return first_link_ + static_cast<std::uint32_t>(tail_roots_.size() - 1);
+  }
+
   std::uint32_t Word(FlatNode const& node) {
-    if (node.left == 0) return BitCast<std::uint32_t>(node.value * weight_);
     std::uint32_t const plane = 2 * node.Column() + (node.DefaultLeft() ? 0 : 1);
     if (!node.Categorical()) {
       auto const& thresholds = demands_.thresholds[node.Column()];
@@ -153,6 +175,8 @@ class HeapWriter {
   Demands const& demands_;
   std::uint32_t* sets_{nullptr};
   std::uint32_t used_{0};
+  std::uint32_t first_link_{0};
+  std::vector<std::uint32_t> tail_roots_;
 };
 
 template <typename T>
@@ -180,8 +204,7 @@ std::unique_ptr<HeapForest> HeapForest::Make(Forest const& forest, TreeRange con
   HeapView& view = result->view_;
   view.column_count = forest.Columns();
   view.outputs = forest.Outputs();
-  if (nodes > std::numeric_limits<std::int32_t>::max() ||
-      !Shape(deepest, nodes / 2 / (range.end - range.begin), &view)) {
+  if (!Shape(deepest, nodes / 2 / (range.end - range.begin), &view)) {
     return nullptr;
   }
   std::optional<Demands> const surveyed = Survey(forest, range, threads);
@@ -189,19 +212,21 @@ std::unique_ptr<HeapForest> HeapForest::Make(Forest const& forest, TreeRange con
   Demands const& demands = *surveyed;
 
   struct Place {
-    int tree;  // -1 for padding.
+    int tree;  // -1 for padding, whose exits are all 0.
     std::uint32_t first_tail;
     std::uint32_t first_set;
   };
   std::vector<Place> places;
   std::vector<std::int32_t> group_outputs;
-  std::uint32_t tail_count = 1;  // Padding ends at tail 0, a leaf of value 0.
+  std::int64_t tail_count = deepest > view.depth ? 1 : 0;
   std::size_t set_words = 0;
   for (int output = 0; output < forest.Outputs(); ++output) {
     for (int const i : by_output[output]) {
       FlatTree const& tree = forest.Trees()[i];
-      places.push_back({i, tail_count, static_cast<std::uint32_t>(set_words)});
-      tail_count += static_cast<std::uint32_t>(tree.nodes.size());
+      places.push_back(
+          {i, static_cast<std::uint32_t>(tail_count), static_cast<std::uint32_t>(set_words)});
+      if (tree.depth > view.depth) tail_count += HeapWriter::CountTails(tree, view.depth);
+      if (tail_count > ~kNoLink) return nullptr;
       for (FlatNode const& node : tree.nodes) {
         if (node.Categorical())
           set_words += HeapWriter::SetWords(demands.categories[node.Column()]);
@@ -215,7 +240,7 @@ std::unique_ptr<HeapForest> HeapForest::Make(Forest const& forest, TreeRange con
   std::size_t const heap_words = std::size_t{2} << view.depth;
   std::vector<std::uint32_t> heaps(places.size() * heap_words);
   std::vector<std::uint32_t> sets(set_words);
-  std::vector<TailNode> tails(deepest > view.depth ? tail_count : 0);
+  std::vector<Tail> tails(tail_count);
   runtime::ParallelFor(
       static_cast<std::int64_t>(places.size()), 1, threads,
       [&](std::int64_t begin, std::int64_t end) {
@@ -224,8 +249,8 @@ std::unique_ptr<HeapForest> HeapForest::Make(Forest const& forest, TreeRange con
           if (place.tree < 0) continue;
           heaps[i * heap_words] = place.first_set;
           HeapWriter{forest.Trees()[place.tree], WeightOf(range, place.tree), demands}.Write(
-              view.depth, &heaps[i * heap_words], sets.data() + place.first_set,
-              tails.empty() ? nullptr : tails.data(), place.first_tail);
+              view.depth, &heaps[i * heap_words], sets.data() + place.first_set, tails.data(),
+              place.first_tail);
         }
       });
   std::vector<HeapColumn> columns;

@@ -68,6 +68,28 @@ struct HeapWalk {
     return code * 0x10000 + 0xffff >= word;
   }
 
+  /// Until all exits are leaves. A finished tree reads tail 0, so that no load waits for a branch.
+  SAPWOOD_DEVICE void FollowTails(std::uint32_t codes, std::uint32_t const* first_sets,
+                                  std::uint32_t* exits) const {
+    static_assert(kHeapsPerGroup == 4);
+    while (Max(Max(exits[0], exits[1]), Max(exits[2], exits[3])) > kNoLink) {
+      Tail tails[kHeapsPerGroup];
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kHeapsPerGroup; ++k) {
+        tails[k] = h.tails[Max(exits[k], kNoLink) - kNoLink];
+      }
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kHeapsPerGroup; ++k) {
+        auto const& [splits, ways] = tails[k];
+        bool const first = GoesRight(splits.at[1], codes, first_sets[k]);
+        bool const second = GoesRight(first ? splits.at[3] : splits.at[2], codes, first_sets[k]);
+        std::uint32_t const left = first ? ways.at[2] : ways.at[0];
+        std::uint32_t const right = first ? ways.at[3] : ways.at[1];
+        exits[k] = exits[k] <= kNoLink ? exits[k] : (second ? right : left);
+      }
+    }
+  }
+
   [[nodiscard]] SAPWOOD_DEVICE float AddGroup(float sum, std::uint32_t group,
                                               std::uint32_t codes) const {
     constexpr std::uint32_t kWord = sizeof(std::uint32_t);
@@ -89,24 +111,12 @@ struct HeapWalk {
         if (right) at[k] += kWord;
       }
     }
-    TailNode nodes[kHeapsPerGroup];
+    std::uint32_t exits[kHeapsPerGroup];
     SAPWOOD_UNROLL
-    for (int k = 0; k < kHeapsPerGroup; ++k) {
-      auto const last = At<std::uint32_t>(at[k]);
-      nodes[k] = kTails ? h.tails[last] : TailNode{last, 0};
-    }
-    for (bool moving = kTails; moving;) {
-      moving = false;
-      SAPWOOD_UNROLL
-      for (int k = 0; k < kHeapsPerGroup; ++k) {
-        if (nodes[k].left == 0) continue;
-        nodes[k] =
-            h.tails[nodes[k].left + (GoesRight(nodes[k].word, codes, first_sets[k]) ? 1 : 0)];
-        moving = true;
-      }
-    }
+    for (int k = 0; k < kHeapsPerGroup; ++k) exits[k] = At<std::uint32_t>(at[k]);
+    if constexpr (kTails) FollowTails(codes, first_sets, exits);
     SAPWOOD_UNROLL
-    for (TailNode const& leaf : nodes) sum += BitCast<float>(leaf.word);
+    for (std::uint32_t const leaf : exits) sum += BitCast<float>(leaf);
     return sum;
   }
 

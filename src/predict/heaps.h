@@ -29,21 +29,24 @@ struct HeapColumn {
   std::uint32_t categories;
 };
 
-/// Trees deeper than their heaps go on through these.
-struct alignas(8) TailNode {
-  std::uint32_t word;  ///< As in a heap; in a leaf, its value's bits.
-  std::uint32_t left;  ///< 0 in a leaf.
+/// Where a heap ends, an exit is a leaf's value, or this plus the number of a tail. So links are
+/// the negative NaNs, and a leaf that is NaN is stored as a positive one. Tail 0 is all zeros.
+inline constexpr std::uint32_t kNoLink = 0xff800000;
+
+/// Trees deeper than their heaps go on through these, two levels to one sector of memory.
+struct alignas(32) Tail {
+  Words4 splits;  ///< A heap, from word 1.
+  Words4 exits;
 };
 
 struct HeapView {
-  /// 2 << depth words a tree: where its sets start, its splits from word 1, then its last level,
-  /// which holds leaf values or, if there are tails, places among them.
+  /// 2 << depth words a tree: where its sets start, its splits from word 1, then its exits.
   std::uint32_t const* heaps;
   std::int32_t const* group_outputs;
   HeapColumn const* columns;
   float const* thresholds;
   std::uint32_t const* sets;
-  TailNode const* tails;
+  Tail const* tails;
   int column_count;
   int groups;
   int depth;
@@ -59,7 +62,7 @@ struct HeapView {
 
 class HeapForest {
  public:
-  /// Null if these trees do not suit: vector leaves, too many columns or too many thresholds.
+  /// Null if these trees do not suit: vector leaves, or too many columns, thresholds or tails.
   static std::unique_ptr<HeapForest> Make(Forest const& forest, TreeRange const& range,
                                           int threads);
 
@@ -72,7 +75,7 @@ class HeapForest {
   Buffer<HeapColumn> columns_;
   Buffer<float> thresholds_;
   Buffer<std::uint32_t> sets_;
-  Buffer<TailNode> tails_;
+  Buffer<Tail> tails_;
 };
 
 void WalkHeaps(HeapView const& heaps, Chunk const& chunk, float* margins);

@@ -58,6 +58,20 @@ struct Walk {
     }
   }
 
+  /// Reads a run of values at once, so that each add waits only for the one before.
+  SAPWOOD_DEVICE static float AddInOrder(float sum, float const* values, int count, int stride) {
+    constexpr int kRun = 16;
+    for (; count >= kRun; count -= kRun, values += kRun * stride) {
+      float run[kRun];
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kRun; ++k) run[k] = values[k * stride];
+      SAPWOOD_UNROLL
+      for (float const value : run) sum += value;
+    }
+    for (int k = 0; k < count; ++k) sum += values[k * stride];
+    return sum;
+  }
+
   SAPWOOD_DEVICE void AddLeaves(int first_tree, int trees, float const* leaves,
                                 std::int64_t first_row, int rows) const {
     int const outputs = w.forest.outputs;
@@ -66,10 +80,10 @@ struct Walk {
       int const output = i - row * outputs;
       float sum = out[first_row * outputs + i];
       if (w.forest.in_turn && w.weights == nullptr) {
-        for (int k = (output + outputs - first_tree % outputs) % outputs; k < trees; k += outputs) {
-          sum += leaves[(k << row_bits) + row];
-        }
-        out[first_row * outputs + i] = sum;
+        int const first = (output + outputs - first_tree % outputs) % outputs;
+        out[first_row * outputs + i] =
+            AddInOrder(sum, leaves + (first << row_bits) + row, DivideUp(trees - first, outputs),
+                       outputs << row_bits);
         continue;
       }
       for (int k = 0; k < trees; ++k) {

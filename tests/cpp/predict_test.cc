@@ -116,6 +116,25 @@ TEST(Heaps, FullAndPartialTiles) {
 
 TEST(Heaps, Tails) { EXPECT_NE(CheckHeaps(TestForest{{6, 30, 8, 1, 0.6}}, 200).tails, nullptr); }
 
+TEST(Heaps, TailsOfEachLength) {
+  for (int const depth : {13, 14, 15, 16}) {
+    EXPECT_NE(CheckHeaps(TestForest{{2, depth, 9, 1, 0.3}}, 300).tails, nullptr);
+  }
+}
+
+TEST(Heaps, ALeafThatIsNaNIsNoLink) {
+  TestForest forest{{1, 30, 8, 1, 0.6}};
+  for (TreeNode& node : forest.trees[0].nodes) {
+    if (node.left < 0) node.value = BitCast<float>(~0U);
+  }
+  auto const heaps = HeapForest::Make(Flattened(forest), forest.All(), 1);
+  ASSERT_NE(heaps->View().tails, nullptr);
+  Buffer<float> const values{forest.Rows(1).values};
+  Buffer<float> const margin{std::vector<float>(1)};
+  WalkHeaps(heaps->View(), {values.data(), 1, 8, NaN(), 8, 1, nullptr}, margin.data());
+  EXPECT_TRUE(IsNaN(margin.ToHost()[0]));
+}
+
 TEST(Heaps, Categories) {
   HeapView const view = CheckHeaps(TestForest{{7, 5, 5, 1, 0.2, 3}}, 200);
   EXPECT_TRUE(view.tails == nullptr && view.sets != nullptr);
