@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "explain/quadrature.h"
 #include "runtime/parallel.h"
 #include "sapwood/error.h"
 
@@ -40,7 +41,7 @@ class Compiler {
     }
     AddSplits();
     bool const vector = tree_.HasVectorLeaves();
-    int const needed = DivideUp(most_features_, 2);
+    int const needed = PointsFor(most_features_, static_cast<std::int64_t>(out_.splits.size()) + 1);
     out_.walks = DivideUp(needed, vector ? kVectorPoints : kMaxPoints);
     out_.points = vector ? kVectorPoints
                          : *std::lower_bound(std::begin(kPointChoices), std::end(kPointChoices),

@@ -28,4 +28,25 @@ std::vector<QuadraturePoint> GaussLegendre(int points) {
   return rule;
 }
 
+// A leaf adds its value times a product of m factors, each linear in t and within [0, 1]. The error
+// is linear in each factor, so it is worst for some t^a (1 - t)^b, and of those for t^m. A rule of
+// n points misses only that power's even Legendre terms from degree 2n on, each by at most its
+// coefficient: (2r + 1) m!^2 / ((m - r)! (m + r + 1)!).
+int PointsFor(int features, std::int64_t leaves) {
+  double const allowed = 0x1p-24 / static_cast<double>(leaves);
+  int const m = features - 1;
+  std::vector<double> coefficients(features);
+  double ratio = 1.0 / features;
+  for (int r = 0; r <= m; ++r) {
+    coefficients[r] = (2 * r + 1) * ratio;
+    ratio *= static_cast<double>(m - r) / (m + r + 2);
+  }
+  int points = DivideUp(features, 2);
+  for (double error = 0; points > 1; --points) {
+    error += coefficients[2 * points - 2];
+    if (error > allowed) break;
+  }
+  return points;
+}
+
 }  // namespace sapwood

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -79,6 +80,33 @@ TEST(Shap, TheQuadratureIsExactToItsDegree) {
         scaled_moments[n] += (n + 1) * point.weight * std::pow(point.t, n);
     }
     EXPECT_TRUE(Close(scaled_moments, std::vector<double>(scaled_moments.size(), 1), 1e-11));
+  }
+}
+
+/// Of the rule, over every t^a (1 - t)^b with a + b below `features`.
+double WorstError(int points, int features) {
+  std::vector<QuadraturePoint> const rule = GaussLegendre(points);
+  double worst = 0;
+  for (int a = 0; a < features; ++a) {
+    for (int b = 0; a + b < features; ++b) {
+      double error = -std::beta(a + 1, b + 1);
+      for (auto const [t, weight] : rule) error += weight * std::pow(t, a) * std::pow(1 - t, b);
+      worst = std::max(worst, std::abs(error));
+    }
+  }
+  return worst;
+}
+
+TEST(Shap, PointsAreEnoughForFloatsAndNotManyMore) {
+  for (int const features : {1, 2, 7, 8, 13, 16, 17, 24, 32, 40, 64, 200}) {
+    for (int const leaves : {features + 1, 100'000}) {
+      SCOPED_TRACE(testing::Message() << features << " features, " << leaves << " leaves");
+      int const points = PointsFor(features, leaves);
+      EXPECT_LE(WorstError(points, features) * leaves, 0x1p-24);
+      if (points > 2) {
+        EXPECT_GT(WorstError(points - 2, features) * leaves, 0x1p-24);
+      }
+    }
   }
 }
 
