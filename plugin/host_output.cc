@@ -45,6 +45,18 @@ void Prefault(void* data, std::size_t bytes, int threads) {
   });
 }
 
+/// Within the capacity. `resize` would have one thread write zeros over it all, which takes longer
+/// than the copy from the device does. Only libstdc++'s own members offer a way around that.
+void ResizeUnfilled(std::vector<float>* values, std::size_t size) {
+#if defined(__GLIBCXX__) && !defined(_GLIBCXX_DEBUG) && !defined(_GLIBCXX_SANITIZE_VECTOR)
+  using Base = std::_Vector_base<float, std::allocator<float>>;
+  // NOLINTNEXTLINE(google-readability-casting): no other cast reaches a protected base.
+  ((Base*)values)->_M_impl._M_finish = values->data() + size;
+#else
+  values->resize(size);
+#endif
+}
+
 }  // namespace
 
 HostResult::HostResult(xgboost::HostDeviceVector<float>* out,
@@ -73,7 +85,7 @@ float* HostResult::Data() {
     values.reserve(size_);
     Prefault(values.data(), size_ * sizeof(float), threads_);
   }
-  values.resize(size_);
+  ResizeUnfilled(&values, size_);
   return values.data();
 }
 

@@ -14,7 +14,7 @@ class HostResult {
   HostResult(xgboost::HostDeviceVector<float>* out, std::initializer_list<std::size_t> shape,
              int threads);
 
-  /// Sizes the vector on the first call.
+  /// Sizes the vector on the first call. The caller must write every value.
   float* Data();
 
  private:

@@ -63,16 +63,19 @@ SAPWOOD_EXPORT SapwoodXGBoosterEvalOneIter(void* booster, int iteration, void** 
   return 0;
 }
 
+/// Results of fewer values are left for NumPy to copy.
+SAPWOOD_EXPORT SapwoodLeastOffered() { return 1 << 18; }
+
 /// NumPy's copy of a large explanation would take longer than computing it did. So the result is
 /// left for `SapwoodTakeResult`, and is valid until this thread's next such call.
 SAPWOOD_EXPORT SapwoodXGBoosterPredictFromDMatrix(void* booster, void* matrix, char const* config,
                                                   bst_ulong const** shape, bst_ulong* dimensions,
                                                   float const** out) {
-  constexpr std::size_t kLeastValues = std::size_t{1} << 18;
   if (XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) return -1;
   auto const& learner = *static_cast<xgboost::Learner*>(booster);
   auto& result = learner.GetThreadLocal().prediction_entry.predictions;
-  if (result.Size() >= kLeastValues && plugin::RequestedDevice(learner.Ctx())) {
+  if (result.Size() >= static_cast<std::size_t>(SapwoodLeastOffered()) &&
+      plugin::RequestedDevice(learner.Ctx())) {
     result_on_offer = std::exchange(result.HostVector(), {});
   }
   return 0;

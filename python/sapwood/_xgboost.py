@@ -110,17 +110,29 @@ def _patch_c_api(plugin: ctypes.CDLL, module: ModuleType) -> None:
 
 
 def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
-    stock = module._prediction_output
+    """XGBoost defines a class for each result, which takes longer than predicting a few rows."""
+    stock, numpy = module._prediction_output, module.np
+    least_offered = plugin.SapwoodLeastOffered()
 
     def output(shape: Any, dimensions: Any, data: Any, is_cuda: bool) -> Any:
-        owner = ctypes.c_void_p()
-        plugin.SapwoodTakeResult(data, ctypes.byref(owner))
-        if not owner:
-            return stock(shape, dimensions, data, is_cuda)
         sizes = shape[: dimensions.value]
-        values = (ctypes.c_float * math.prod(sizes)).from_address(ctypes.addressof(data.contents))
+        count = math.prod(sizes)
+        if count == 0:
+            return stock(shape, dimensions, data, is_cuda)
+        address = ctypes.addressof(data.contents)
+        if is_cuda:
+            cupy = sys.modules["xgboost.compat"].import_cupy()
+            memory = cupy.cuda.UnownedMemory(address, 4 * count, None)
+            return cupy.ndarray(sizes, "float32", cupy.cuda.MemoryPointer(memory, 0)).copy()
+        values = (ctypes.c_float * count).from_address(address)
+        owner = ctypes.c_void_p()
+        if count >= least_offered:
+            plugin.SapwoodTakeResult(data, ctypes.byref(owner))
+        view = numpy.frombuffer(values, "float32").reshape(sizes)
+        if not owner:
+            return view.copy()
         weakref.finalize(values, plugin.SapwoodFreeResult, owner).atexit = False
-        return module.np.frombuffer(values, "float32").reshape(sizes)
+        return view
 
     vars(module)["_prediction_output"] = output
 
