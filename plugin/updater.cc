@@ -1,9 +1,13 @@
 #include "updater.h"
 
+#include <algorithm>
+#include <array>
+#include <cstring>
 #include <iterator>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "collective.h"
 #include "margins.h"
@@ -16,6 +20,10 @@ namespace sapwood::plugin {
 namespace {
 
 using xgboost::tree::TrainParam;
+
+bool SamplesColumns(TrainParam const& p) {
+  return p.colsample_bytree * p.colsample_bylevel * p.colsample_bynode < 1;
+}
 
 GrowParams Translate(Updater::Growth const& growth) {
   TrainParam const& in = *growth.param;
@@ -36,9 +44,7 @@ GrowParams Translate(Updater::Growth const& growth) {
   out.colsample_bytree = in.colsample_bytree;
   out.colsample_bylevel = in.colsample_bylevel;
   out.colsample_bynode = in.colsample_bynode;
-  if (in.colsample_bytree * in.colsample_bylevel * in.colsample_bynode < 1) {
-    out.feature_weights = info.feature_weights.ConstHostVector();
-  }
+  if (SamplesColumns(in)) out.feature_weights = info.feature_weights.ConstHostVector();
   CHECK_LE(in.monotone_constraints.size(), info.num_col_)
       << "The size of monotone constraint should be less or equal to the number of features.";
   if (in.HasMonotone()) {
@@ -79,11 +85,31 @@ GrowParams Translate(Updater::Growth const& growth) {
 }
 
 /// XGBoost's generator is left alone unless something is sampled, as on the CPU: DART shares it.
+bool Samples(TrainParam const& p) { return p.subsample < 1 || SamplesColumns(p); }
+
+constexpr int kDrawsPerSeed = 2;
+
+/// This round's and the next one's. The generator moves on only once the round has succeeded, so
+/// that a retry, or XGBoost's own code, draws what it would have drawn.
 template <typename Generator>
-std::uint64_t DrawSeed(Generator&& generator, TrainParam const& p) {
-  if (p.subsample * p.colsample_bytree * p.colsample_bylevel * p.colsample_bynode >= 1) return 0;
-  std::uint64_t const high = generator();
-  return high << 32 | generator();
+std::array<std::uint64_t, 2> PeekSeeds(Generator generator) {
+  std::array<std::uint64_t, 2> seeds{};
+  for (std::uint64_t& seed : seeds) {
+    for (int draw = 0; draw < kDrawsPerSeed; ++draw) seed = seed << 32 | generator();
+  }
+  return seeds;
+}
+
+/// A worker without rows has no weights of its own.
+void AgreeOnWeights(Peers* peers, std::size_t features, std::vector<float>* weights) {
+  std::vector<std::int64_t> bits(features);
+  for (std::size_t f = 0; f < std::min(features, weights->size()); ++f) {
+    std::memcpy(&bits[f], &(*weights)[f], sizeof(float));
+  }
+  peers->Max({bits.data(), bits.size()});
+  if (std::all_of(bits.begin(), bits.end(), [](std::int64_t word) { return word == 0; })) return;
+  weights->resize(features);
+  for (std::size_t f = 0; f < features; ++f) std::memcpy(&(*weights)[f], &bits[f], sizeof(float));
 }
 
 Gradient const* ToGradients(xgboost::Context const* ctx,
@@ -117,6 +143,9 @@ void Updater::Prepare(Device const& device, Growth const& growth, std::uint64_t*
     bins = cache.Bins(ctx_, device, growth.matrix, growth.param->max_bin,
                       growth.param->sparse_threshold);
   });
+  if (peers != nullptr && SamplesColumns(*growth.param)) {
+    AgreeOnWeights(peers.get(), growth.matrix->Info().num_col_, &params.feature_weights);
+  }
   bool current = false;
   if (state_ != nullptr) {
     std::lock_guard const lock{state_->mutex};
@@ -143,12 +172,14 @@ void Updater::Prepare(Device const& device, Growth const& growth, std::uint64_t*
 
 void Updater::Grow(Device const& device, Growth const& growth) {
   Round round;
-  round.seed = DrawSeed(ctx_->Rng(), *growth.param);
+  bool const samples = Samples(*growth.param);
+  auto const seeds = samples ? PeekSeeds(ctx_->Rng()) : std::array<std::uint64_t, 2>{};
+  round.seed = seeds[0];
   Prepare(device, growth, &round.seed);
   if (growth.scores != nullptr) {
     round.scores = growth.scores;
     round.loss = growth.loss;
-    round.next_seed = DrawSeed(std::decay_t<decltype(ctx_->Rng())>{ctx_->Rng()}, *growth.param);
+    round.next_seed = seeds[1];
   } else {
     xgboost::GradientContainer const& gradients = *growth.gradients;
     bool const on_device = device.shares_cuda && gradients.gpair.Data()->DeviceCanRead();
@@ -179,6 +210,7 @@ void Updater::Grow(Device const& device, Growth const& growth) {
     state_.reset();
     throw;
   }
+  if (samples) ctx_->Rng().discard(kDrawsPerSeed);
 }
 
 void Updater::Update(TrainParam const* param, xgboost::GradientContainer* gradients,

@@ -33,12 +33,12 @@ struct Pools {
   std::int64_t failure_setting{0};
   std::int64_t since_setting{0};
 
-  /// Tests make the n-th allocation and all later ones fail.
+  /// Tests make the n-th allocation and all later ones fail, or with -n that one alone.
   bool ShouldFail() {
     std::int64_t const setting = TestSetting("_SAPWOOD_FAIL_ALLOCATION", 0);
     since_setting = setting == failure_setting ? since_setting + 1 : 1;
     failure_setting = setting;
-    return setting > 0 && since_setting >= setting;
+    return setting > 0 ? since_setting >= setting : since_setting == -setting;
   }
 };
 

@@ -98,6 +98,24 @@ def test_any_number_of_workers_gives_one_workers_bits(pool, job, starts):
     assert fit_together(pool, job, starts) == [(fit_alone(job), {BACKEND})] * (len(starts) + 1)
 
 
+def fit_with_feature_weights(arguments, rank):
+    """As under Dask, a worker without rows is given no weights."""
+    extra, x, y = jobs()["forest"]
+    with join(arguments, rank):
+        matrix = xgb.DMatrix(x, y, feature_weights=[1, 9, 1, 5, 0]) if rank else xgb.DMatrix(x[:0])
+        return trees_of(xgb.train(PARAMS | extra, matrix, 2))
+
+
+@several_workers
+def test_an_empty_worker_samples_by_the_others_feature_weights(pool):
+    extra, x, y = jobs()["forest"]
+    expected = xgb.train(PARAMS | extra, xgb.DMatrix(x, y, feature_weights=[1, 9, 1, 5, 0]), 2)
+    tracker = start_tracker(2)
+    futures = [pool.submit(fit_with_feature_weights, tracker.worker_args(), k) for k in range(2)]
+    assert [future.result(120) for future in futures] == [trees_of(expected)] * 2
+    tracker.wait_for(60)
+
+
 @several_workers
 @pytest.mark.parametrize(
     "trouble", [{"_SAPWOOD_PAGED": 1, "_SAPWOOD_CHUNK_ROWS": 90}, {"_SAPWOOD_HISTOGRAM_BYTES": 1}]

@@ -1,5 +1,6 @@
 """When things go wrong the process lives, and the booster keeps its rounds and still works."""
 
+import contextlib
 import itertools
 import json
 
@@ -162,6 +163,34 @@ def test_memory_runs_out_at_each_allocation_of_training(job, policy, monkeypatch
 
     assert next(n for n in itertools.count(1) if not fails_at(n)) > 3
     assert collected_bytes_held() <= held
+
+
+@pytest.mark.slow
+def test_a_retry_at_each_allocation_draws_the_same_samples():
+    x, y = table(150, 3, missing=0.1)
+    params = PARAMS | {"max_depth": 2, "subsample": 0.6, "colsample_bynode": 0.7}
+
+    def fit(failure):
+        matrix = xgb.QuantileDMatrix(x, y)
+        with setting(_SAPWOOD_FAIL_ALLOCATION=failure), on_device("train"):
+            return xgb.train(params, matrix, 2)
+
+    expected = fit(0)
+    for allocation in itertools.count(1):
+        assert_same_trees(expected, fit(-allocation))
+        with contextlib.suppress(XGBoostError):
+            fit(allocation)
+            break  # A fit makes no more than these.
+    assert allocation > 10
+
+
+def test_a_sampled_round_that_falls_back_draws_as_xgboost_does(fallback_allowed):
+    x, y = table(150, 3)
+    params = PARAMS | {"subsample": 0.6, "colsample_bynode": 0.7}
+    with stock_xgboost():
+        expected = xgb.train(params, xgb.QuantileDMatrix(x, y), 2)
+    with setting(_SAPWOOD_FAIL_ALLOCATION=1), ran_on("fallback", "train"):
+        assert trees_of(xgb.train(params, xgb.QuantileDMatrix(x, y), 2)) == trees_of(expected)
 
 
 INFERENCE = {
