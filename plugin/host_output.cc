@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "common/threading_utils.h"
-#include "sapwood/error.h"
+#include "xgboost/logging.h"
 
 namespace sapwood::plugin {
 namespace {
@@ -59,22 +59,22 @@ void ResizeUnfilled(std::vector<float>* values, std::size_t size) {
 
 }  // namespace
 
-HostResult::HostResult(xgboost::HostDeviceVector<float>* out,
-                       std::initializer_list<std::size_t> shape, int threads)
-    : out_{out}, threads_{threads} {
+void RefuseIfTooLarge(Shape const& shape) {
   double bytes = sizeof(float);
   std::ostringstream dimensions;
   for (std::size_t const& extent : shape) {
-    dimensions << (&extent == shape.begin() ? "" : " x ") << extent;
+    dimensions << (&extent == shape.data() ? "" : " x ") << extent;
     bytes *= static_cast<double>(extent);
-    size_ *= extent;
   }
   if (bytes <= MachineBytes()) return;
-  std::ostringstream message;
-  message << std::fixed << std::setprecision(1) << "The result would be " << dimensions.str()
-          << " floats, which is " << bytes / 1e9 << " GB, and this machine has "
-          << MachineBytes() / 1e9 << " GB. Pass fewer rows at a time.";
-  throw InvalidInput{message.str()};
+  LOG(FATAL) << std::fixed << std::setprecision(1) << "The result would be " << dimensions.str()
+             << " floats, which is " << bytes / 1e9 << " GB, and this machine has "
+             << MachineBytes() / 1e9 << " GB. Pass fewer rows at a time.";
+}
+
+HostResult::HostResult(xgboost::HostDeviceVector<float>* out, Shape const& shape, int threads)
+    : out_{out}, threads_{threads} {
+  for (std::size_t const extent : shape) size_ *= extent;
 }
 
 float* HostResult::Data() {

@@ -1,18 +1,21 @@
 #pragma once
 
 #include <cstddef>
-#include <initializer_list>
+#include <vector>
 
 #include "xgboost/host_device_vector.h"
 
 namespace sapwood::plugin {
 
+using Shape = std::vector<std::size_t>;
+
+/// Fails with the size, if that many floats are more than the machine can hold.
+void RefuseIfTooLarge(Shape const& shape);
+
 /// A large result that XGBoost will read in host memory.
 class HostResult {
  public:
-  /// Throws `InvalidInput` at once if the product of `shape` is more than the machine can hold.
-  HostResult(xgboost::HostDeviceVector<float>* out, std::initializer_list<std::size_t> shape,
-             int threads);
+  HostResult(xgboost::HostDeviceVector<float>* out, Shape const& shape, int threads);
 
   /// Sizes the vector on the first call. The caller must write every value.
   float* Data();

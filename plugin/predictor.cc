@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "device_request.h"
 #include "host_output.h"
 #include "margins.h"
 #include "sapwood/error.h"
@@ -16,11 +17,16 @@ namespace {
 using xgboost::DMatrix;
 using GBTreeModel = Predictor::GBTreeModel;
 
-/// An `end` of 0 means all trees, and null `weights` the model's own.
+/// An `end` of 0 means all trees.
+int TreeEnd(GBTreeModel const& model, int end) {
+  auto const trees = static_cast<int>(model.trees.size());
+  return end == 0 || end > trees ? trees : end;
+}
+
+/// Null `weights` mean the model's own.
 TreeRange RangeOf(GBTreeModel const& model, int begin, int end,
                   std::vector<float> const* weights = nullptr) {
-  auto const trees = static_cast<int>(model.trees.size());
-  TreeRange range{begin, end == 0 || end > trees ? trees : end, {}};
+  TreeRange range{begin, TreeEnd(model, end), {}};
   if (weights == nullptr) weights = model.TreeWeights();
   if (weights == nullptr) return range;
   if (weights->size() < static_cast<std::size_t>(range.end)) {
@@ -28,6 +34,12 @@ TreeRange RangeOf(GBTreeModel const& model, int begin, int end,
   }
   range.weights = *weights;
   return range;
+}
+
+Shape ExplanationShape(DMatrix const& matrix, GBTreeModel const& model, bool interactions) {
+  Shape shape{matrix.Info().num_row_, model.learner_model_param->OutputLength()};
+  shape.resize(interactions ? 4 : 3, model.learner_model_param->num_feature + std::size_t{1});
+  return shape;
 }
 
 /// XGBoost's GPU explanations of such a model are wrong where a category is missing.
@@ -143,10 +155,11 @@ bool Predictor::InplacePredict(std::shared_ptr<DMatrix> proxy, GBTreeModel const
 
 void Predictor::PredictLeaf(DMatrix* matrix, Floats* out, GBTreeModel const& model,
                             int tree_end) const {
+  Shape const shape{matrix->Info().num_row_, static_cast<std::size_t>(TreeEnd(model, tree_end))};
+  if (RequestedDevice(ctx_)) RefuseIfTooLarge(shape);
   auto const on_device = [&](Device const& device) {
     TreeRange const range = RangeOf(model, 0, tree_end);
-    HostResult result{
-        out, {matrix->Info().num_row_, static_cast<std::size_t>(range.end)}, ctx_->Threads()};
+    HostResult result{out, shape, ctx_->Threads()};
     std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
     ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
       held->PredictLeaves(
@@ -165,9 +178,7 @@ void Predictor::Explain(Device const& device, DMatrix* matrix, Floats* out,
   xgboost::MetaInfo const& info = matrix->Info();
   std::size_t const outputs = model.learner_model_param->OutputLength();
   std::size_t const side = model.learner_model_param->num_feature + std::size_t{1};
-  HostResult result = interactions
-                          ? HostResult{out, {info.num_row_, outputs, side, side}, ctx_->Threads()}
-                          : HostResult{out, {info.num_row_, outputs, side}, ctx_->Threads()};
+  HostResult result{out, ExplanationShape(*matrix, model, interactions), ctx_->Threads()};
   std::size_t const width = outputs * side * (interactions ? side : 1);
   TreeRange const range = RangeOf(model, 0, tree_end);
   std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
@@ -191,6 +202,7 @@ void Predictor::Explain(Device const& device, DMatrix* matrix, Floats* out,
 void Predictor::PredictContribution(DMatrix* matrix, Floats* out, GBTreeModel const& model,
                                     int tree_end, bool approximate, int condition,
                                     unsigned condition_feature) const {
+  if (RequestedDevice(ctx_)) RefuseIfTooLarge(ExplanationShape(*matrix, model, false));
   auto const on_device = [&](Device const& device) {
     if (approximate) throw Unsupported{"approx_contribs has no kernel"};
     if (condition != 0) throw Unsupported{"conditional SHAP values have no kernel"};
@@ -207,6 +219,7 @@ void Predictor::PredictContribution(DMatrix* matrix, Floats* out, GBTreeModel co
 void Predictor::PredictInteractionContributions(DMatrix* matrix, Floats* out,
                                                 GBTreeModel const& model, int tree_end,
                                                 bool approximate) const {
+  if (RequestedDevice(ctx_)) RefuseIfTooLarge(ExplanationShape(*matrix, model, true));
   auto const on_device = [&](Device const& device) {
     if (approximate) throw Unsupported{"approx_contribs has no kernel"};
     Explain(device, matrix, out, model, tree_end, true);

@@ -320,11 +320,12 @@ def test_ctrl_c_during_fit():
     assert places == {BACKEND: 2 * rounds}
 
 
-def test_an_output_too_large_is_refused_with_its_size():
+@pytest.mark.parametrize("approximate", [False, True], ids=["on the device", "in a fallback"])
+def test_an_output_too_large_is_refused_with_its_size(approximate, fallback_allowed):
     x = scipy.sparse.eye(1000, 100_000, format="csr", dtype="float32")
     booster = on_gpu(xgb.train({"max_depth": 1}, xgb.DMatrix(x, np.arange(1000)), 1))
     with pytest.raises(XGBoostError, match=r"1000 x 1 x 100001 x 100001 floats.* 40000\.8 GB"):
-        booster.predict(xgb.DMatrix(x), pred_interactions=True)
+        booster.predict(xgb.DMatrix(x), pred_interactions=True, approx_contribs=approximate)
     with on_device("predict"):
         np.testing.assert_array_equal(
             booster.inplace_predict(x), on_cpu(booster).inplace_predict(x)
