@@ -4,7 +4,10 @@ Those may lack Sapwood, so what is sent to them is a nested function, which trav
 names nothing of this package.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -41,7 +44,7 @@ async def check_dask(client: Any, workers: Sequence[str]) -> None:
     _make_judge('start the workers with preload=["sapwood"]')(found)
 
 
-def checked_for_spark(communicator: Callable[..., Any]) -> Callable[..., Any]:
+def _checked_for_spark(communicator: Callable[..., Any]) -> Callable[..., Any]:
     """Have the tasks of a barrier stage compare notes before they open XGBoost's collective."""
     probe, judge = _make_probe(), _make_judge("set spark.executorEnv.SAPWOOD_ENABLE=1")
 
@@ -50,6 +53,26 @@ def checked_for_spark(communicator: Callable[..., Any]) -> Callable[..., Any]:
         return communicator(context, **arguments)
 
     return checked
+
+
+class SparkCommunicator:
+    """Stands in for XGBoost's. Spark sends a job's tasks the checked one only if it is on a GPU."""
+
+    def __init__(self, stock: Callable[..., Any]) -> None:
+        self._stock = stock
+        self._checks = ContextVar("checks", default=False)
+
+    @contextlib.contextmanager
+    def checking(self, on_gpu: bool) -> Iterator[None]:
+        token = self._checks.set(on_gpu)
+        try:
+            yield
+        finally:
+            self._checks.reset(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        chosen = _checked_for_spark(self._stock) if self._checks.get() else self._stock
+        return operator.getitem, ([chosen], 0)
 
 
 def on_the_tasks_gpu(predict: Callable[..., Any]) -> Callable[..., Any]:

@@ -21,6 +21,7 @@ from sapwood import _workers
 from sapwood._import_hooks import when_imported
 
 VERSION = "3.4.1"
+_UPDATER = "grow_sapwood"
 
 # While set, a QuantileDMatrix is binned on this device; its data is one batch or an iterator's.
 _binning: contextvars.ContextVar[tuple[str, bool] | None] = contextvars.ContextVar(
@@ -137,6 +138,20 @@ def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
     vars(module)["_prediction_output"] = output
 
 
+def _in_stock_names(state: dict[str, Any]) -> dict[str, Any]:
+    """An estimator's attributes, without the names that stock XGBoost rejects."""
+    device = state.get("device")
+    if isinstance(device, str) and device.partition(":")[0] == "hip":
+        state = state | {"device": device.replace("hip", "gpu")}
+    extra = dict(state.get("kwargs") or {})
+    if _UPDATER in str(extra.get("updater")):
+        # Alone it is what the device chooses anyway.
+        if (names := extra.pop("updater")) != _UPDATER:
+            extra["updater"] = names.replace(_UPDATER, "grow_quantile_histmaker")
+        state = state | {"kwargs": extra}
+    return state
+
+
 def _patch_estimators(module: ModuleType) -> None:
     base: Any = module.XGBModel
     stock = base._create_dmatrix
@@ -147,11 +162,7 @@ def _patch_estimators(module: ModuleType) -> None:
             return stock(self, ref, **options)
 
     def get_state(self: Any) -> Any:
-        state = super(base, self).__getstate__()
-        device = state.get("device")
-        if isinstance(device, str) and device.partition(":")[0] == "hip":
-            return state | {"device": device.replace("hip", "gpu")}  # Stock XGBoost rejects `hip`.
-        return state
+        return _in_stock_names(super(base, self).__getstate__())
 
     base._create_dmatrix = create_dmatrix
     base.__getstate__ = get_state
@@ -172,7 +183,16 @@ def _patch_dask(module: ModuleType) -> None:
 
 def _patch_spark(module: ModuleType) -> None:
     # The functions that Spark sends to its tasks take this module's globals with them.
-    vars(module)["CommunicatorContext"] = _workers.checked_for_spark(module.CommunicatorContext)
+    communicator = _workers.SparkCommunicator(module.CommunicatorContext)
+    vars(module)["CommunicatorContext"] = communicator
+    stock_fit = module._SparkXGBEstimator._fit
+
+    @functools.wraps(stock_fit)
+    def fit(self: Any, dataset: Any) -> Any:
+        with communicator.checking(self._run_on_gpu(dataset.sparkSession)):
+            return stock_fit(self, dataset)
+
+    module._SparkXGBEstimator._fit = fit
 
     def patch(model_class: Any) -> None:
         stock = model_class._get_predict_func

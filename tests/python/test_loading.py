@@ -226,6 +226,7 @@ def test_what_is_saved_opens_without_sapwood(tmp_path, params):
         for booster in boosters:
             booster.update(xgb.DMatrix(x, y), 1)
             assert booster.num_boosted_rounds() == 2
+        estimator.fit(x, y)
         assert "sapwood" not in sys.modules
     """
     output_of(code=code, cwd=tmp_path, SAPWOOD_ENABLE=None)

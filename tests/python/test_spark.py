@@ -48,6 +48,7 @@ def test_fit_and_transform(rows, tmp_path):
     expected = xgb.train(PARAMS, xgb.DMatrix(X, Y), 3)
     assert trees_of(model.get_booster()) == trees_of(expected)
 
+    model.get_booster().set_param({"device": "cpu"})  # As it is once saved and loaded.
     found = model.transform(rows).toPandas().sort_values("id")
     np.testing.assert_array_equal(found["prediction"], on_cpu(expected).inplace_predict(X))
     values = on_cpu(expected).predict(xgb.DMatrix(X), pred_contribs=True)
@@ -64,7 +65,7 @@ def test_fit_and_transform(rows, tmp_path):
         assert {place for each in stats for place in each.get(operation, {})} == {BACKEND}
 
 
-def test_a_task_without_the_plugin_stops_the_job(rows):
+def test_a_task_without_the_plugin_stops_only_a_job_on_the_gpu(rows):
     class OffInOneTask:
         """Switches the plugin off where it is unpickled, if that is in task 1."""
 
@@ -78,6 +79,8 @@ def test_a_task_without_the_plugin_stops_the_job(rows):
 
             return switch, ()
 
-    estimator = xgb_spark.SparkXGBRegressor(num_workers=2, callbacks=[OffInOneTask()], **PARAMS)
+    options = {"n_estimators": 2, "num_workers": 2, "callbacks": [OffInOneTask()]}
+    estimator = xgb_spark.SparkXGBRegressor(**options, **PARAMS)
     with pytest.raises(Exception, match="task 1 has no Sapwood"):
         estimator.fit(rows)
+    assert xgb_spark.SparkXGBRegressor(**options).fit(rows).get_booster().num_boosted_rounds() == 2
