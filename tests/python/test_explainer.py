@@ -156,6 +156,26 @@ def test_categories_in_another_order():
     np.testing.assert_array_equal(explainer.shap_values(other), explainer.shap_values(x))
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.uint16([5, 40_000, 9]),
+        np.uint32([5, 3 << 30, 9]),
+        np.int8([-5, 4, 9]),
+        [b"a", b"b", b"c"],
+    ],
+    ids=["uint16", "uint32", "int8", "bytes"],
+)
+def test_categories_of_each_type(names):
+    codes = np.arange(60) % 3
+    x = pd.DataFrame({"kind": pd.Categorical.from_codes(codes, names), "other": np.arange(60) % 7})
+    booster = xgb.train({"max_depth": 2}, xgb.DMatrix(x, codes * x["other"]), 2)
+    with on_device("shap"):
+        found = sapwood.TreeExplainer(booster).shap_values(x)
+    expected = booster.predict(xgb.DMatrix(x), pred_contribs=True)
+    np.testing.assert_allclose(found, expected[:, :-1], atol=1e-5)
+
+
 def test_an_absent_entry_is_missing():
     booster, x, _ = trained("regression")
     sparse = scipy.sparse.csr_matrix(np.nan_to_num(x))

@@ -89,7 +89,8 @@ def view(array: Any) -> View:
         strides = tuple(stride // array.itemsize for stride in array.strides)
         return View(array, array.ctypes.data, array.dtype, array.shape, strides)
     # The owner makes the default stream wait for the array, and the engine's streams wait for that.
-    capsule = array.__dlpack__(stream=0 if place.backend == "hip" else 1)
+    with current(array):
+        capsule = array.__dlpack__(stream=0 if place.backend == "hip" else 1)
     tensor = _open_capsule(capsule, b"dltensor").contents
     if tensor.type_code not in _TYPE_KINDS:
         raise TypeError(f"Arrays of {array.dtype} are not supported. Convert it to float32.")
@@ -104,7 +105,12 @@ def view(array: Any) -> View:
 
 
 def current(array: Any) -> contextlib.AbstractContextManager[Any]:
-    """Make an array's device the current one, which CuPy's functions need."""
+    """Make an array's device the current one, which its library's functions need."""
+    if _is_tensor(array) and array.is_cuda:
+        scope: contextlib.AbstractContextManager[Any] = sys.modules["torch"].cuda.device(
+            array.device
+        )
+        return scope
     return array.device if _is_cupy(array) else contextlib.nullcontext()
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from sapwood._explainer import device_arrays
-from sapwood._explainer.saved_model import SavedModel
+from sapwood._explainer.saved_model import SavedModel, category_key
 
 import numpy as np
 import xgboost as xgb
@@ -57,7 +57,7 @@ def _codes(column: Any, known: list[Any], missing: float) -> NDArray[np.float32]
     """A categorical column in the codes that the model was trained on, if it saved them."""
     own = column.cat.categories
     index = {name: code for code, name in enumerate(known)}
-    recoded = [index.get(name, -1) for name in own] if known else range(len(own))
+    recoded = [index.get(category_key(name), -1) for name in own] if known else range(len(own))
     table = np.array([*recoded, np.nan], np.float32)  # The last is for pandas' code of -1.
     table[:-1][np.arange(len(own)) == missing] = np.nan
     codes: NDArray[np.float32] = table[column.cat.codes.to_numpy()]

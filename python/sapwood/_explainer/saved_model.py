@@ -35,6 +35,8 @@ _NODE_KEYS = {
     "default_left": "default_left",
 }
 _CATEGORY_LIMIT = 2**24
+# By XGBoost's number for the type. UBJSON stores these as signed.
+_UNSIGNED_MASKS: dict[int | None, int] = {12: 0xFFFF, 14: 0xFFFFFFFF}
 
 type Json = dict[str, Any]
 
@@ -86,11 +88,17 @@ def _leaf_vectors(tree: Json, nodes: NDArray[Any]) -> NDArray[np.float32]:
     return np.asarray(values, np.float32).reshape(-1, width).take(places, axis=0).ravel()
 
 
+def category_key(name: Any) -> Any:
+    """XGBoost does not tell text from bytes."""
+    return name.decode(errors="surrogateescape") if isinstance(name, bytes) else name
+
+
 def _category_names(column: Json) -> list[Any]:
     if "offsets" not in column:
-        return [int(value) for value in column["values"]]
+        mask = _UNSIGNED_MASKS.get(column.get("type"), -1)
+        return [int(value) & mask for value in column["values"]]
     text = np.asarray(column["values"], np.int8).tobytes()
-    return [text[begin:end].decode() for begin, end in itertools.pairwise(column["offsets"])]
+    return [category_key(text[begin:end]) for begin, end in itertools.pairwise(column["offsets"])]
 
 
 def _intercepts(document: Json, features: int) -> NDArray[np.float32]:
