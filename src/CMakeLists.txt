@@ -83,12 +83,13 @@ if(SAPWOOD_BUILDS_CUDA)
 endif()
 
 if(SAPWOOD_HIP_ON_NVIDIA)
+  add_library(sapwood_hip_on_nvidia INTERFACE)
+  target_include_directories(sapwood_hip_on_nvidia SYSTEM INTERFACE ${SAPWOOD_HIP_ON_NVIDIA})
+  target_compile_definitions(sapwood_hip_on_nvidia INTERFACE SAPWOOD_BACKEND_HIP __HIP_PLATFORM_NVIDIA__)
+  target_compile_options(sapwood_hip_on_nvidia INTERFACE --expt-relaxed-constexpr
+    -Wno-deprecated-declarations --pre-include=${PROJECT_SOURCE_DIR}/scripts/hip/on_nvidia.h)
   add_library(sapwood_hip_kernels OBJECT ${kernels} runtime/vendor.cu)
-  target_link_libraries(sapwood_hip_kernels PUBLIC sapwood_headers)
-  target_include_directories(sapwood_hip_kernels SYSTEM PRIVATE ${SAPWOOD_HIP_ON_NVIDIA})
-  target_compile_definitions(sapwood_hip_kernels PRIVATE SAPWOOD_BACKEND_HIP __HIP_PLATFORM_NVIDIA__)
-  target_compile_options(sapwood_hip_kernels PRIVATE --expt-relaxed-constexpr -Wno-deprecated-declarations
-                         --pre-include=${PROJECT_SOURCE_DIR}/scripts/hip/on_nvidia.h)
+  target_link_libraries(sapwood_hip_kernels PUBLIC sapwood_headers PRIVATE sapwood_hip_on_nvidia)
   sapwood_backend(hip $<TARGET_OBJECTS:sapwood_hip_kernels>)
   target_link_libraries(sapwood_engine_hip INTERFACE CUDA::cudart_static)
 elseif(SAPWOOD_BUILDS_HIP)

@@ -52,7 +52,7 @@ def _moved(booster: xgb.Booster, device: str) -> xgb.Booster:
     return xgb.Booster({"device": device}, model_file=booster.save_raw())
 
 
-def _training(matrix: xgb.DMatrix, obj: Any = None, **params: Any) -> float:
+def _training(matrix: xgb.DMatrix, obj: Any = None, rounds: int = 2, **params: Any) -> float:
     """Of the metrics over the rounds, and the margins."""
     results = []
     for device in ("cpu", "cuda"):
@@ -60,7 +60,7 @@ def _training(matrix: xgb.DMatrix, obj: Any = None, **params: Any) -> float:
         options = {"device": device, "max_depth": 3, "min_child_weight": 3} | params
         evals = [(matrix, "train")]
         booster = xgb.train(
-            options, matrix, 2, obj=obj, evals=evals, evals_result=log, verbose_eval=False
+            options, matrix, rounds, obj=obj, evals=evals, evals_result=log, verbose_eval=False
         )
         margins = _moved(booster, "cpu").predict(matrix, output_margin=True)
         results.append(np.concatenate([margins.ravel(), *log["train"].values()]))
@@ -111,7 +111,7 @@ def _objectives() -> float:
     classes = xgb.DMatrix(x, np.digitize(y, [-1, 1]))
     targets = xgb.DMatrix(x, np.stack([y, y * y], 1))
     return max(
-        _training(xgb.DMatrix(x, y > 0), **binary),
+        _training(xgb.DMatrix(x, y > 0), rounds=6, **binary),  # Later rounds replay a graph.
         _training(classes, objective="multi:softprob", num_class=3),
         _training(targets, _SplitOnFirstTarget(), multi_strategy="multi_output_tree"),
     )
@@ -165,6 +165,12 @@ def _inference(flag: str, rows: int) -> float:
         )
 
 
+def _from_bins() -> float:
+    matrix = xgb.QuantileDMatrix(*_table())
+    model = xgb.train({"device": "cpu"}, matrix, 2)
+    return _gap(*(_moved(model, on).predict(matrix) for on in ("cuda", "cpu")))
+
+
 def _pairs() -> float:
     x, model = _table()[0][:130], _models()[0]
     expected = model.predict(xgb.DMatrix(x), pred_interactions=True)
@@ -194,7 +200,7 @@ _CHECKS: dict[str, Callable[[], float]] = {
     "training: all-reduce": _exchange,
     "objectives and metrics": _objectives,
     "quantiles and bins": _binning,
-    "prediction, few rows": lambda: _inference("output_margin", 3),
+    "prediction, few rows": lambda: max(_inference("output_margin", 3), _from_bins()),
     "prediction, many rows": lambda: _inference("output_margin", 25_000),
     "leaf indices": lambda: _inference("pred_leaf", 130),
     "SHAP values": lambda: _inference("pred_contribs", 130),

@@ -12,7 +12,6 @@ source scripts/setup/fetch.sh
 
 in_ci() { [[ ${CI:-} == true ]]; }
 has_nvidia_gpu() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
-has_amd_gpu() { [[ -e /dev/kfd ]]; }
 
 # at_least WANTED FOUND: compares version numbers.
 at_least() { printf '%s\n' "$1" "$2" | sort --version-sort --check=quiet; }
@@ -96,6 +95,13 @@ use_java() {
   if [[ $version == 17 || $version == 21 ]]; then return; fi
   from_conda_forge java openjdk=17
   export JAVA_HOME=$tools/java/lib/jvm
+}
+
+# For XGBoost's own check of its plots.
+use_graphviz() {
+  if has dot; then return; fi
+  from_conda_forge graphviz graphviz
+  ln -sf "$tools/graphviz/bin/dot" .venv/bin/
 }
 
 # The tests build the same sources several times over.

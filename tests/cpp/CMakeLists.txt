@@ -35,7 +35,10 @@ if(SAPWOOD_BUILDS_CUDA)
   target_compile_options(engine_tests_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 endif()
 
-if(SAPWOOD_BUILDS_HIP)
+if(SAPWOOD_HIP_ON_NVIDIA)
+  sapwood_engine_tests(hip gpu probe_kernels.cu)
+  target_link_libraries(engine_tests_hip PRIVATE sapwood_hip_on_nvidia)
+elseif(SAPWOOD_BUILDS_HIP)
   sapwood_hip_objects(hip_probes probe_kernels.cu)
   sapwood_engine_tests(hip gpu ${hip_probes})
   # The engine's objects come from commands in another folder, which only a target can ask for.
@@ -45,7 +48,7 @@ endif()
 if(SAPWOOD_PLUGIN)
   add_executable(threads_test threads_test.cc)
   target_link_libraries(threads_test PRIVATE sapwood xgboost_host xgboost_headers GTest::gtest_main
-                                             Threads::Threads)
+                                             Threads::Threads ${CMAKE_DL_LIBS})
   add_dependencies(threads_test sapwood_plugin_${SAPWOOD_HOST_KIND} sapwood_emulator)
   add_test(NAME threads_test COMMAND threads_test)
   set_tests_properties(threads_test PROPERTIES LABELS threads

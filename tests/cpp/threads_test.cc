@@ -1,4 +1,5 @@
 // XGBoost's C API from many threads at once, with the plugin loaded. Meant for ThreadSanitizer.
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <xgboost/c_api.h>
 
@@ -13,6 +14,8 @@
 
 #include "random.h"
 #include "sapwood/c_api.h"
+
+extern "C" void* SapwoodPrivateModule();
 
 namespace sapwood::test {
 namespace {
@@ -49,8 +52,9 @@ Handle Matrix(std::uint32_t seed) {
   return {matrix, XGDMatrixFree};
 }
 
-Handle Train(std::uint32_t seed, int rounds) {
-  Handle const matrix = Matrix(seed);
+using Update = decltype(&XGBoosterUpdateOneIter);
+
+Handle Train(Handle const& matrix, int rounds, Update update = XGBoosterUpdateOneIter) {
   void* const matrices[] = {matrix.get()};
   void* booster = nullptr;
   Call(XGBoosterCreate(matrices, 1, &booster));
@@ -59,8 +63,7 @@ Handle Train(std::uint32_t seed, int rounds) {
   Call(XGBoosterSetParam(booster, "max_depth", "2"));
   // ThreadSanitizer cannot see OpenMP's own synchronisation.
   Call(XGBoosterSetParam(booster, "nthread", "1"));
-  for (int round = 0; round < rounds; ++round)
-    Call(XGBoosterUpdateOneIter(booster, round, matrix.get()));
+  for (int round = 0; round < rounds; ++round) Call(update(booster, round, matrix.get()));
   return owner;
 }
 
@@ -117,16 +120,28 @@ TEST(Threads, SeveralBoostersTrainAtOnce) {
   constexpr int kRounds = 2;
   int const before = Served("train");
   std::vector<std::string> found(kThreads);
-  InParallel([&](int i) { found[i] = Saved(Train(i, kRounds)); });
+  InParallel([&](int i) { found[i] = Saved(Train(Matrix(i), kRounds)); });
   EXPECT_EQ(Served("train") - before, kThreads * kRounds);
-  for (int i = 0; i < kThreads; ++i) EXPECT_TRUE(found[i] == Saved(Train(i, kRounds))) << i;
+  for (int i = 0; i < kThreads; ++i) EXPECT_TRUE(found[i] == Saved(Train(Matrix(i), kRounds))) << i;
+}
+
+TEST(Threads, BoostersShareAMatrixAsPythonTrainsThem) {
+  constexpr int kRounds = 5;  // Enough for a round to start early.
+  auto const update =
+      reinterpret_cast<Update>(dlsym(SapwoodPrivateModule(), "SapwoodXGBoosterUpdateOneIter"));
+  Handle const matrix = Matrix(1);
+  // XGBoost bins a matrix on first use, and that is not safe from several threads.
+  std::string const expected = Saved(Train(matrix, kRounds, update));
+  int const before = Served("gradient");
+  InParallel([&](int) { EXPECT_TRUE(Saved(Train(matrix, kRounds, update)) == expected); });
+  EXPECT_EQ(Served("gradient") - before, kThreads * kRounds);
 }
 
 TEST(Threads, ManyPredictFromOneBooster) {
   constexpr int kRounds = 9;
   constexpr Kind kKinds[] = {kMargins, kShap, kLeaves, kInteractions};
   constexpr int kCalls = 8;
-  Handle const original = Train(1, kRounds);
+  Handle const original = Train(Matrix(1), kRounds);
   std::string const saved = Saved(original);
   // Just loaded, so that the threads race to put its trees on the device.
   void* loaded = nullptr;
