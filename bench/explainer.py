@@ -27,6 +27,7 @@ def by_covers() -> None:
     ours, found = measure.timed(lambda: explainer.shap_interaction_values(x[:20_000]))
     matrix = xgb.DMatrix(x[:20_000])
     with measure.stock():
+        booster.predict(xgb.DMatrix(x[:64]), pred_interactions=True)
         theirs, expected = measure.timed(lambda: booster.predict(matrix, pred_interactions=True))
     np.testing.assert_allclose(found.get(), expected[:, :-1, :-1], rtol=0, atol=1e-4)
     measure.row("interactions on the device, 20,000 rows", ms(ours), f"{times(theirs, ours)} stock")

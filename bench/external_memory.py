@@ -1,4 +1,4 @@
-"""Training from pages in host memory, with Sapwood held to a quarter of the binned table's size."""
+"""Training from pages in host memory, with the card full but for a quarter of the binned table."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import measure
 from measure import ms, times
 
+import cupy
 import tables
 import xgboost as xgb
 
-BATCHES, ROWS, COLUMNS, ROUNDS = 8, 1_000_000, 256, 5
+BATCHES, ROWS, COLUMNS, ROUNDS = 64, 125_000, 256, 5
 PARAMS = {"device": "cuda", "objective": "binary:logistic", "max_depth": 6}
 
 
@@ -40,8 +41,11 @@ if __name__ == "__main__":
         return seconds, float(booster.eval(matrix).split(":")[-1])
 
     cap = BATCHES * ROWS * COLUMNS // 4
-    with measure.setting(_SAPWOOD_MEMORY_BYTES=cap):
-        ours, loss = fit()
+    # Kernels take their room when they are first used.
+    xgb.train(PARAMS, xgb.QuantileDMatrix(*tables.binary(10_000, COLUMNS)), 1)
+    ballast = cupy.cuda.Memory(cupy.cuda.runtime.memGetInfo()[0] - cap)
+    ours, loss = fit()
+    del ballast  # Stock gets the whole card.
     with measure.stock():
         theirs, their_loss = fit()
     measure.heading("cap MB", "Sapwood ms", "stock ms", "speed", "loss")

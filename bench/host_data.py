@@ -3,8 +3,9 @@
 Run it with a CUDA host and with a CPU host. Only the first has stock GPU code to compare with.
 """
 
-import resource
+import re
 import time
+from pathlib import Path
 from typing import Any
 
 import measure
@@ -17,8 +18,16 @@ import training
 import xgboost as xgb
 
 
+def forget_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 def fit(x: Any, y: Any) -> tuple[float, float, int]:
-    """Seconds, the held-out loss, and the process's peak bytes."""
+    """Seconds, the held-out loss, and the process's peak bytes while it fits."""
     (x, y), held_out = training.split((x, y))
 
     def run(rounds: int, rows: int | None = None) -> xgb.XGBClassifier:
@@ -26,9 +35,9 @@ def fit(x: Any, y: Any) -> tuple[float, float, int]:
         return model.fit(x[:rows], y[:rows], eval_set=[held_out], verbose=False)
 
     run(2, 2000)
+    forget_peak()
     seconds, model = measure.timed(lambda: run(200), runs=3)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return seconds, model.evals_result()["validation_0"]["logloss"][-1], peak
+    return seconds, model.evals_result()["validation_0"]["logloss"][-1], peak_bytes()
 
 
 def from_numpy() -> tuple[float, float, int]:
@@ -49,7 +58,7 @@ def from_cold() -> tuple[float, float, int]:
     model = xgb.XGBClassifier(n_estimators=10, device="cuda").fit(x, y)
     seconds = time.perf_counter() - start
     loss = float(model.get_booster().eval(xgb.DMatrix(x, y)).split(":")[-1])
-    return seconds, loss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return seconds, loss, peak_bytes()
 
 
 CASES = {"NumPy": from_numpy, "pandas": from_pandas, "cold": from_cold}

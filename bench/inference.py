@@ -4,6 +4,7 @@ Prediction is `inplace_predict` on a booster in use. Explanations are timed on a
 just been loaded, so that preparing its trees counts.
 """
 
+import functools
 import importlib.util
 import json
 from collections.abc import Callable
@@ -81,19 +82,27 @@ def load(model: bytearray) -> xgb.Booster:
 
 class Shape(NamedTuple):
     steps: float  # Of one row's walks.
-    splits: int
     products: int  # One for each split and quadrature point.
+    depth: int
+
+
+def depth_of(tree: dict[str, Any]) -> int:
+    children = np.array([tree["left_children"], tree["right_children"]])
+    depth, level = 0, np.array([0])
+    while len(level := children[:, level[children[0, level] >= 0]].ravel()):
+        depth += 1
+    return depth
 
 
 def shape_of(model: bytearray) -> Shape:
-    steps, splits, products = 0.0, 0, 0
+    steps, products, deepest = 0.0, 0, 0
     document = json.loads(load(model).save_raw("json"))
     for tree in document["learner"]["gradient_booster"]["model"]["trees"]:
-        forks = np.array(tree["left_children"]) >= 0
+        forks, depth = np.array(tree["left_children"]) >= 0, depth_of(tree)
         steps += np.sum(tree["sum_hessian"], where=forks) / tree["sum_hessian"][0]
-        splits += int(forks.sum())
-        products += int(forks.sum() * np.ceil(np.log2(forks.sum() + 1) / 2))
-    return Shape(steps, splits, products)
+        products += int(forks.sum() * np.ceil(depth / 2))
+        deepest = max(deepest, depth)
+    return Shape(steps, products, deepest)
 
 
 def nvforest_ms(model: bytearray, x: Any) -> str:
@@ -107,7 +116,10 @@ def nvforest_ms(model: bytearray, x: Any) -> str:
     )
     predict = getattr(forest, "predict_proba", forest.predict)
     predict(x)
-    return ms(min(measure.timed(lambda n=n: predict(x, chunk_size=n))[0] for n in (4, 8, 16, 32)))
+    calls = [functools.partial(predict, x, chunk_size=n) for n in (1, 2, 4, 8, 16, 32)]
+    seconds = [measure.timed(call)[0] for call in calls]
+    kernels = measure.kernel_seconds(calls[np.argmin(seconds)])
+    return f"{ms(min(seconds))} / {ms(sum(kernels.values()))}"
 
 
 def compare(job: Callable[[xgb.Booster], Any], booster: Callable[[], xgb.Booster]) -> list[str]:
@@ -125,21 +137,35 @@ def kernel_cell(job: Callable[[], object], floor: float) -> str:
     return f"{ms(sum(seconds.values()) - seconds['other'])} / {ms(floor)}"
 
 
+def as_codes(frame: Any) -> Any:
+    """On the GPU, which is all that nvForest takes."""
+    codes = {c: frame[c].cat.codes.where(frame[c].notna()) for c in frame.select_dtypes("category")}
+    return cupy.ascontiguousarray(cupy.asarray(frame.assign(**codes).to_numpy("float32")))
+
+
+def race_prediction(name: str, model: bytearray, shape: Shape, rows: Any, rival: bool) -> None:
+    booster, count = load(model), rows.shape[0]
+    with measure.stock():
+        booster.inplace_predict(rows[:100])
+    # Sapwood prepares a model for many rows once it has been used enough to repay that.
+    for _ in range(20 if isinstance(rows, cupy.ndarray) else 3):
+        booster.inplace_predict(rows)
+    # A step reads a node and a value from shared memory.
+    floor = 2 * shape.steps * count / measure.lanes_per_second(32)
+    measure.row(
+        *(name, shape.depth, "predict", f"{count:,}"),
+        *compare(lambda b: b.inplace_predict(rows), lambda: booster),
+        kernel_cell(lambda: booster.inplace_predict(rows), floor),
+        nvforest_ms(model, rows) if rival else "",
+    )
+
+
 def race(name: str, case: Case) -> None:
     x, model = trained(case)
     shape, booster, rows = shape_of(model), load(model), repeated(x, case.rows)
-    with measure.stock():
-        booster.inplace_predict(rows[:100])
-    for _ in range(3):
-        booster.inplace_predict(rows)
-    # A step reads a node and a value from shared memory.
-    floor = 2 * shape.steps * case.rows / measure.lanes_per_second(32)
-    measure.row(
-        *(name, "predict", f"{case.rows:,}"),
-        *compare(lambda b: b.inplace_predict(rows), lambda: booster),
-        kernel_cell(lambda: booster.inplace_predict(rows), floor),
-        "" if "multi_strategy" in case.params else nvforest_ms(model, rows),
-    )
+    race_prediction(name, model, shape, rows, "multi_strategy" not in case.params)
+    if hasattr(x, "iloc"):
+        race_prediction(f"{name}, as codes", model, shape, as_codes(rows), True)
     # For each point a split takes seven multiplies or adds, and about as many for its partners.
     for job, count, operations in (
         ("contribs", case.shap_rows, 7),
@@ -153,10 +179,14 @@ def race(name: str, case: Case) -> None:
             flags: dict[str, Any] = {f"pred_{job}": True}
             return b.predict(matrix, **flags)
 
+        with measure.stock():
+            explain(booster, matrix=xgb.DMatrix(repeated(x, 64)))
         floor = operations * shape.products * count / measure.lanes_per_second(128)
         cells = compare(explain, lambda: load(model))
         measure.row(
-            name, job, f"{count:,}", *cells, kernel_cell(lambda: explain(booster), floor), ""
+            *(name, shape.depth, job, f"{count:,}", *cells),
+            kernel_cell(lambda: explain(booster), floor),
+            "",
         )
 
 
@@ -166,13 +196,13 @@ def through_shap() -> None:
     x, model = trained(CASES["depth 8"])
     rows = tables.on_host(x[:100_000])
     cells = compare(lambda b: shap.TreeExplainer(b)(rows).values, lambda: load(model))
-    measure.row("depth 8", "shap.TreeExplainer", f"{len(rows):,}", *cells, "", "")
+    measure.row("depth 8", 8, "shap.TreeExplainer", f"{len(rows):,}", *cells, "", "")
 
 
 if __name__ == "__main__":
     measure.heading(
-        *("model", "call", "rows", "Sapwood ms", "stock ms", "speed", "difference"),
-        *("kernels / floor ms", "nvForest ms"),
+        *("model", "depth", "call", "rows", "Sapwood ms", "stock ms", "speed", "difference"),
+        *("kernels / floor ms", "nvForest / its kernels ms"),
     )
     for each in filter(measure.wanted, CASES):
         race(each, CASES[each])

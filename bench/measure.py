@@ -101,19 +101,24 @@ def lanes_per_second(per_clock: int) -> float:
     return float(per_clock * device["MultiProcessorCount"] * device["ClockRate"] * 1e3)
 
 
-@contextlib.contextmanager
-def peak_memory() -> Iterator[list[int]]:
-    """Yields a list that ends up with the card's most bytes in use, less CuPy's arrays."""
+def device_bytes() -> int:
+    """In use on the card, less CuPy's arrays."""
     import pynvml
 
     pynvml.nvmlInit()
     card = pynvml.nvmlDeviceGetHandleByIndex(0)
-    peak, done = [0], threading.Event()
+    used = pynvml.nvmlDeviceGetMemoryInfo(card, pynvml.nvmlMemory_v2).used
+    return int(used - cupy.get_default_memory_pool().total_bytes())
+
+
+@contextlib.contextmanager
+def peak_memory() -> Iterator[list[int]]:
+    """Yields a list that ends up with the most that `device_bytes` was."""
+    peak, done = [device_bytes()], threading.Event()
 
     def watch() -> None:
         while not done.wait(0.01):
-            used = pynvml.nvmlDeviceGetMemoryInfo(card, pynvml.nvmlMemory_v2).used
-            peak[0] = max(peak[0], used - cupy.get_default_memory_pool().total_bytes())
+            peak[0] = max(peak[0], device_bytes())
 
     watcher = threading.Thread(target=watch)
     watcher.start()

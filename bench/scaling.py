@@ -38,6 +38,16 @@ def forest() -> None:
     measure.row("100 trees of depth 16 on 1M x 50", f"{ms(fit_seconds(10**6, params, 1, 50))} ms")
 
 
+def depths() -> None:
+    table, peaks = tables.binary(10**6, 50), []
+    for depth in (8, 16, 32, 64):
+        params = PARAMS | {"max_depth": depth, "min_child_weight": 0}
+        with measure.peak_memory() as peak:
+            xgb.train(params, xgb.QuantileDMatrix(*table), 10)
+        peaks.append(f"{peak[0] / 1e6:,.0f}")
+    measure.row("peak memory at depth 8, 16, 32 and 64 on 1M x 50", f"{'; '.join(peaks)} MB")
+
+
 def inference_work() -> None:
     x, model = inference.trained(inference.CASES["depth 8"]._replace(rounds=5000))
     booster = inference.load(model)
@@ -85,7 +95,7 @@ def many_results() -> None:
 
 if __name__ == "__main__":
     measure.heading("case", "result")
-    for case in (train_rows, forest, inference_work, many_cells, many_results):
+    for case in (depths, train_rows, forest, inference_work, many_cells, many_results):
         if measure.wanted(case.__name__):
             case()
             cupy.get_default_memory_pool().free_all_blocks()

@@ -40,10 +40,10 @@ def has_real() -> bool:
     return "SAPWOOD_TEST_DATA" in os.environ
 
 
-def real(name: str) -> Table:
+def real(name: str, seed: int = 1) -> Table:
     """Shuffled, from `name`.csv.gz, whose label is `target`. Text becomes categories."""
     frame = pd.read_csv(Path(os.environ["SAPWOOD_TEST_DATA"]) / f"{name}.csv.gz")
-    frame = frame.iloc[np.random.default_rng(1).permutation(len(frame))].reset_index(drop=True)
+    frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))].reset_index(drop=True)
     labels = frame.pop("target").to_numpy("float32")
     words = [column for column in frame if not pd.api.types.is_numeric_dtype(frame[column])]
     if words:

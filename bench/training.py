@@ -51,7 +51,7 @@ DEEP = {"max_depth": 8}
 FOREST = {"eta": 1, "max_depth": 16, "subsample": 0.63, "colsample_bynode": 0.2, "lambda": 1e-5}
 CONSTRAINTS = {
     "monotone_constraints": (1, -1, 1, -1),
-    "interaction_constraints": str([list(range(30)), list(range(20, 50))]),
+    "interaction_constraints": str([list(range(25)), list(range(25, 50))]),
 }
 SHAPES = {
     "tall": Case(lambda: binary(11_000_000, 28), 200, DEEP),
@@ -82,6 +82,7 @@ class Result(NamedTuple):
     seconds: float
     loss: float
     peak_bytes: int
+    idle_bytes: int  # The context and the kernels.
 
 
 def params_of(case: Case, device: str = "cuda") -> dict[str, Any]:
@@ -95,6 +96,10 @@ def split(table: Table) -> tuple[Table, Table]:
     return (x[:rows], y[:rows]), (x[rows:], y[rows:])
 
 
+def loss_of(booster: xgb.Booster, table: Table) -> float:
+    return float(booster.eval(xgb.DMatrix(*table)).split(":")[-1])
+
+
 def fit(case: Case) -> Result:
     (x, y), held_out = split(case.table())
     params = params_of(case)
@@ -103,12 +108,13 @@ def fit(case: Case) -> Result:
         return xgb.QuantileDMatrix(x[:rows], y[:rows], max_bin=params.get("max_bin"))
 
     xgb.train(params | {"num_parallel_tree": 1}, matrix(2000), 2)
+    idle = measure.device_bytes()
     data = matrix()
     with measure.peak_memory() as peak:
         seconds, booster = measure.timed(lambda: xgb.train(params, data, case.rounds), runs=1)
     if seconds < 1:
         seconds, _ = measure.timed(lambda m: xgb.train(params, m, case.rounds), matrix, runs=3)
-    return Result(seconds, float(booster.eval(xgb.DMatrix(*held_out)).split(":")[-1]), peak[0])
+    return Result(seconds, loss_of(booster, held_out), peak[0], idle)
 
 
 def fit_all(names: list[str]) -> list[Result]:
@@ -138,6 +144,8 @@ def main() -> None:
             f"{a.peak_bytes / 1e6:,.0f} / {b.peak_bytes / 1e6:,.0f}",
             ms(cpu_seconds(CASES[name])) if name in SHAPES else "",
         )
+    idle = " / ".join(f"{side[0].idle_bytes / 1e6:,.0f}" for side in (ours, theirs))
+    print(f"\nOf that memory, the context and the kernels take {idle} MB.")
     ratios = [
         b.seconds / a.seconds for n, a, b in zip(names, ours, theirs, strict=True) if n in SHAPES
     ]
