@@ -1,7 +1,10 @@
 #include "forest.h"
 
 #include <algorithm>
+#include <atomic>
+#include <mutex>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "runtime/parallel.h"
@@ -12,10 +15,11 @@ namespace {
 
 /// Up to here, whole rows are quicker to move than the used parts of them.
 constexpr std::int64_t kAlwaysUsedFeatures = 32;
+constexpr int kTreesPerTask = 2;
 
-[[noreturn]] void Reject(int tree, int node, std::string const& fault) {
+[[noreturn]] void Reject(int tree, int node, std::string_view fault) {
   throw InvalidInput{"The model is malformed: node " + std::to_string(node) + " of tree " +
-                     std::to_string(tree) + " " + fault + "."};
+                     std::to_string(tree) + " " + std::string{fault} + "."};
 }
 
 /// The result names features, not columns.
@@ -25,28 +29,28 @@ FlatTree Flatten(Tree tree, int index, std::int64_t features, int outputs) {
   if (tree.output < 0 || tree.output >= outputs)
     Reject(index, 0, "adds to an output that does not exist");
   FlatTree flat;
-  flat.nodes.reserve(size);
-  flat.covers.reserve(size);
-  std::vector<int> order{0};
-  order.reserve(size);
-  std::vector<bool> seen(size);
-  seen[0] = true;
-  std::size_t level_end = 1;
-  for (std::size_t i = 0; i < order.size(); ++i) {
+  flat.nodes.resize(size);
+  flat.covers.resize(size);
+  std::vector<int> order(size);
+  std::vector<std::uint8_t> seen(size);
+  seen[0] = 1;
+  std::uint32_t reached = 1;
+  std::uint32_t level_end = 1;
+  for (std::uint32_t i = 0; i < reached; ++i) {
     if (i == level_end) {
       ++flat.depth;
-      level_end = order.size();
+      level_end = reached;
     }
     int const id = order[i];
     TreeNode const& node = tree.nodes[id];
-    flat.covers.push_back(node.cover);
+    flat.covers[i] = node.cover;
     if (node.left < 0) {
       bool const vector = !tree.leaf_vectors.empty();
       if (vector && node.offset + std::size_t{1} * outputs > tree.leaf_vectors.size()) {
         Reject(index, id, "points outside the tree's leaf values");
       }
-      flat.nodes.push_back({vector ? BitCast<float>(node.offset) : node.value, 0, 0,
-                            static_cast<std::uint32_t>(id)});
+      flat.nodes[i] = {vector ? BitCast<float>(node.offset) : node.value, 0, 0,
+                       static_cast<std::uint32_t>(id)};
       continue;
     }
     if (node.feature >= features) {
@@ -58,17 +62,19 @@ FlatTree Flatten(Tree tree, int index, std::int64_t features, int outputs) {
         std::size_t{node.offset} + node.category_words > tree.categories.size()) {
       Reject(index, id, "points outside the tree's categories");
     }
-    flat.nodes.push_back({node.categorical ? BitCast<float>(node.offset) : node.value,
-                          node.feature | (node.default_left ? FlatNode::kDefaultLeft : 0) |
-                              (node.categorical ? FlatNode::kCategorical : 0),
-                          static_cast<std::uint32_t>(order.size()), node.category_words});
+    flat.nodes[i] = {node.categorical ? BitCast<float>(node.offset) : node.value,
+                     node.feature | (node.default_left ? FlatNode::kDefaultLeft : 0) |
+                         (node.categorical ? FlatNode::kCategorical : 0),
+                     reached, node.category_words};
     for (int const child : {node.left, node.right}) {
       if (child < 0 || child >= size) Reject(index, id, "points outside the tree");
-      if (seen[child]) Reject(index, id, "forms a cycle, or shares a child with another node");
-      seen[child] = true;
-      order.push_back(child);
+      if (seen[child] != 0) Reject(index, id, "forms a cycle, or shares a child with another node");
+      seen[child] = 1;
+      order[reached++] = child;
     }
   }
+  flat.nodes.resize(reached);
+  flat.covers.resize(reached);
   flat.categories = std::move(tree.categories);
   flat.leaf_vectors = std::move(tree.leaf_vectors);
   flat.output = tree.output;
@@ -93,35 +99,41 @@ int Forest::ColumnFor(int feature) {
   return column_of_[feature];
 }
 
+void Forest::NameColumns(std::vector<FlatTree>* fresh, int threads) {
+  auto const for_each_node = [&](auto visit) {
+    runtime::ParallelFor(static_cast<std::int64_t>(fresh->size()), kTreesPerTask, threads,
+                         [&](std::int64_t begin, std::int64_t end) {
+                           for (std::int64_t i = begin; i < end; ++i) {
+                             for (FlatNode& node : (*fresh)[i].nodes) visit(node);
+                           }
+                         });
+  };
+  std::vector<std::atomic<bool>> noted(column_of_.size());
+  std::vector<int> added;
+  std::mutex mutex;
+  for_each_node([&](FlatNode const& node) {
+    std::atomic<bool>& flag = noted[node.Column()];
+    if (flag.load(std::memory_order_relaxed) || flag.exchange(true)) return;
+    std::lock_guard const lock{mutex};
+    added.push_back(node.Column());
+  });
+  // In the table's own order, so that a row is read front to back.
+  std::sort(added.begin(), added.end());
+  for (int const feature : added) ColumnFor(feature);
+  for_each_node(
+      [&](FlatNode& node) { node.column_and_flags += column_of_[node.Column()] - node.Column(); });
+}
+
 void Forest::Extend(int trees, std::function<Tree(int)> const& read, int threads) {
   auto const first = static_cast<int>(trees_.size());
   std::vector<FlatTree> fresh(std::max(0, trees - first));
-  constexpr int kTreesPerTask = 2;
   runtime::ParallelFor(static_cast<std::int64_t>(fresh.size()), kTreesPerTask, threads,
                        [&](std::int64_t begin, std::int64_t end) {
                          for (auto i = static_cast<int>(begin); i < end; ++i) {
                            fresh[i] = Flatten(read(first + i), first + i, Features(), outputs_);
                          }
                        });
-  if (Features() > kAlwaysUsedFeatures) {
-    std::vector<int> added;
-    std::vector<bool> noted(column_of_.size());
-    for (FlatTree const& tree : fresh) {
-      for (FlatNode const& node : tree.nodes) {
-        if (column_of_[node.Column()] >= 0 || noted[node.Column()]) continue;
-        noted[node.Column()] = true;
-        added.push_back(node.Column());
-      }
-    }
-    // In the table's own order, so that a row is read front to back.
-    std::sort(added.begin(), added.end());
-    for (int const feature : added) ColumnFor(feature);
-    for (FlatTree& tree : fresh) {
-      for (FlatNode& node : tree.nodes) {
-        node.column_and_flags += ColumnFor(node.Column()) - node.Column();
-      }
-    }
-  }
+  if (Features() > kAlwaysUsedFeatures) NameColumns(&fresh, threads);
   for (FlatTree& tree : fresh) trees_.push_back(std::move(tree));
 }
 

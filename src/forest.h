@@ -66,6 +66,8 @@ class Forest {
 
  private:
   int ColumnFor(int feature);
+  /// Gives columns to the features that these trees name, and has the trees name those instead.
+  void NameColumns(std::vector<FlatTree>* fresh, int threads);
 
   int outputs_;
   std::vector<FlatTree> trees_;

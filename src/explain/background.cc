@@ -111,8 +111,9 @@ class PathLister {
 };
 
 Paths ListPaths(ExplainedModel const& model) {
+  std::vector<ShapSplit> splits(CountSplits(model.forest, model.range));
   std::vector<CompiledTree> const trees =
-      CompileTrees(model.forest, model.range, false, model.threads);
+      CompileTrees(model.forest, model.range, false, model.threads, splits.data());
   Paths all;
   for (std::size_t i = 0; i < trees.size(); ++i) {
     FlatTree const& flat = model.forest.Trees()[model.range.begin + i];

@@ -17,56 +17,72 @@ constexpr int kMaxPoints = 8;
 /// Shares that miss 1 by more than rounding take the steps that allow for it.
 constexpr float kShareTolerance = 3e-7F;
 constexpr int kTooTall = 1 << 20;
+constexpr int kNoLevel = std::numeric_limits<std::uint16_t>::max();
 
 /// XGBoost's rule, which keeps an empty child reachable.
 float Share(float cover, float parent) {
   return parent > 0 ? std::max(cover / parent, 1e-12F) : 0.5F;
 }
 
+/// Serves one tree after another, so that its arrays stay in the cache.
 class Compiler {
  public:
-  Compiler(FlatTree const& tree, float weight, int outputs, int columns)
-      : tree_{tree},
-        weight_{weight},
-        width_{tree.HasVectorLeaves() ? outputs : 1},
-        latest_(columns, Edge{-1, 0}) {}
+  Compiler(int outputs, int columns, bool pairs)
+      : outputs_{outputs}, pairs_{pairs}, known_(columns) {}
 
-  CompiledTree Run(bool pairs) {
-    out_.expected_values.resize(width_);
-    out_.splits.reserve(tree_.nodes.size() / 2);
-    shape_.reserve(tree_.nodes.size() / 2);
-    if (tree_.nodes[0].left == 0) {
+  /// `splits` has room for exactly the tree's.
+  CompiledTree Run(FlatTree const& tree, float weight, Span<ShapSplit> splits) {
+    tree_ = &tree;
+    weight_ = weight;
+    out_ = {};
+    out_.splits = splits;
+    bool const vector = tree.HasVectorLeaves();
+    out_.expected_values.resize(vector ? outputs_ : 1);
+    if (splits.empty()) {
       AddLeaf(0, 1);
       return std::move(out_);
     }
-    AddSplits();
-    bool const vector = tree_.HasVectorLeaves();
-    int const needed = PointsFor(most_features_, static_cast<std::int64_t>(out_.splits.size()) + 1);
+    int const needed = PointsFor(AddSplits(), static_cast<std::int64_t>(splits.size()) + 1);
     out_.walks = DivideUp(needed, vector ? kVectorPoints : kMaxPoints);
     out_.points = vector ? kVectorPoints
                          : *std::lower_bound(std::begin(kPointChoices), std::end(kPointChoices),
                                              DivideUp(needed, out_.walks));
-    AddSteps(RegisterHeight(out_.points, vector, pairs));
-    if (pairs) ChoosePairForm(vector);
+    AddSteps(RegisterHeight(out_.points, vector, pairs_));
+    if (pairs_) ChoosePairForm(vector);
     return std::move(out_);
   }
 
  private:
-  struct Edge {
-    int split;
-    int side;
+  /// What the splits on one column, down to some point of a path, ask of a row.
+  struct Known {
+    float lower{-Infinity()};
+    float upper{NaN()};
+    float cover{1};
+    int split{-1};  // The last of them, which the rest describe.
+    std::uint16_t level{kNoLevel};
+    std::uint8_t side{0};
+    bool missing_alive{true};
+    std::uint32_t kind{0};  // `ShapTest::kCategorical`, or 0.
+  };
+  struct Visit {
+    std::uint32_t node;
+    int level;
+    int features;  // Distinct ones above it.
+    double reach;  // The chance of getting here, by cover.
+    Known edge;    // Of its parent's column.
+  };
+  struct Undo {
+    int column;
+    Known before;
   };
   struct Shape {
-    int children[2];  // Splits; -1 for a leaf.
+    int parent;
+    int right;  // -1 for a leaf.
     int height;
   };
-  struct Frame {
-    std::uint32_t node;
+  struct PendingStep {
     int split;
-    int side;  // The next child to visit.
-    int features;
-    double reach;  // The chance of getting here, by cover.
-    Edge earlier;
+    ShapStep step;
   };
 
   /// A walk may take more points than it needs, for the slots that come with them.
@@ -86,22 +102,24 @@ class Compiler {
 
   /// Returns what a split holds for this leaf.
   float AddLeaf(std::uint32_t id, double reach) {
-    FlatNode const& node = tree_.nodes[id];
-    if (!tree_.HasVectorLeaves()) {
-      out_.expected_values[0] += reach * node.value * weight_;
-      return node.value * weight_;
-    }
+    FlatNode const& node = tree_->nodes[id];
+    if (tree_->HasVectorLeaves()) return AddVectorLeaf(node, reach);
+    out_.expected_values[0] += reach * node.value * weight_;
+    return node.value * weight_;
+  }
+
+  [[gnu::noinline]] float AddVectorLeaf(FlatNode const& node, double reach) {
     auto const start = static_cast<std::uint32_t>(out_.leaf_vectors.size());
-    out_.leaf_vectors.resize(start + RoundUp(width_, kOutputsPerWalk));
-    for (int k = 0; k < width_; ++k) {
-      float const value = tree_.leaf_vectors[node.Offset() + k];
+    out_.leaf_vectors.resize(start + RoundUp(outputs_, kOutputsPerWalk));
+    for (int k = 0; k < outputs_; ++k) {
+      float const value = tree_->leaf_vectors[node.Offset() + k];
       out_.expected_values[k] += reach * value * weight_;
       out_.leaf_vectors[start + k] = value * weight_;
     }
     return BitCast<float>(start);
   }
 
-  void BoundCategories(FlatNode const& node, Edge earlier, ShapTest* test) {
+  void BoundCategories(FlatNode const& node, Known const& earlier, ShapTest* test) {
     ShapTest const before = earlier.split < 0 ? ShapTest{} : out_.splits[earlier.split].test;
     auto const before_words = BitCast<std::uint32_t>(before.lower);
     auto const before_start = BitCast<std::uint32_t>(before.threshold);
@@ -117,142 +135,157 @@ class Compiler {
       std::uint32_t const right = sets[before_start + before_words + k];
       sets[start + k] = sets[before_start + k] & (earlier.side == 0 ? ~right : right);
     }
-    std::copy_n(tree_.categories.begin() + node.Offset(), node.extra, sets + start + words);
+    std::copy_n(tree_->categories.begin() + node.Offset(), node.extra, sets + start + words);
     test->lower = BitCast<float>(words);
     test->threshold = BitCast<float>(start);
-    test->column_and_flags |= ShapTest::kCategorical | (other_alive ? ShapTest::kOtherAlive : 0);
+    test->column_and_flags |= other_alive ? ShapTest::kOtherAlive : 0;
   }
 
-  void BoundNumbers(FlatNode const& node, Edge earlier, ShapTest* test) const {
-    test->lower = -Infinity();
-    test->upper = NaN();
-    test->threshold = IsNaN(node.value) ? -Infinity() : node.value;
-    if (earlier.split < 0) return;
-    ShapTest const& before = out_.splits[earlier.split].test;
-    test->lower = earlier.side == 1 ? std::max(before.lower, before.threshold) : before.lower;
-    test->upper = earlier.side == 0 ? std::fmin(before.upper, before.threshold) : before.upper;
-  }
-
-  Frame Open(std::uint32_t id, int level, int features, double reach) {
-    FlatNode const& node = tree_.nodes[id];
-    float const cover = tree_.covers[id];
-    if (!(cover >= 0 && tree_.covers[node.left] >= 0 && tree_.covers[node.left + 1] >= 0)) {
+  /// Whether a column repeats is hard to predict, so nothing here branches on it.
+  void Describe(std::uint32_t id, int level, Known const& known, ShapSplit* split) {
+    FlatNode const& node = tree_->nodes[id];
+    float const cover = tree_->covers[id];
+    float const left = tree_->covers[node.left];
+    float const right = tree_->covers[node.left + 1];
+    if (!(cover >= 0 && left >= 0 && right >= 0)) {
       throw InvalidInput{"SHAP values are undefined for a tree with a negative cover."};
     }
-    Edge const earlier = latest_[node.Column()];
-    ShapSplit split{};
-    split.test.column_and_flags = node.Column() | (node.DefaultLeft() ? ShapTest::kMissingLeft : 0);
-    split.weights.share = Share(tree_.covers[node.left], cover);
+    std::uint32_t const kind = node.Categorical() ? ShapTest::kCategorical : 0;
+    if (known.kind != kind && known.split >= 0) {
+      throw Unsupported{"a tree treats one feature as both numeric and categorical"};
+    }
+    split->test = {known.lower, IsNaN(node.value) ? -Infinity() : node.value, known.upper,
+                   node.Column() | kind | ShapTest::kMissingLeft * node.DefaultLeft() |
+                       ShapTest::kMissingAlive * known.missing_alive};
+    float const share = Share(left, cover);
+    float const pull = static_cast<float>(node.DefaultLeft()) - share;
+    split->weights = {share, static_cast<float>(known.missing_alive) * pull, {}};
     auto const own_level = static_cast<std::uint16_t>(level);
-    split.context = {Share(tree_.covers[node.left + 1], cover), 1, own_level, own_level, 0};
-    bool missing_alive = true;
-    if (earlier.split >= 0) {
-      ShapSplit const& before = out_.splits[earlier.split];
-      if (before.test.Is(ShapTest::kCategorical) != node.Categorical()) {
-        throw Unsupported{"a tree treats one feature as both numeric and categorical"};
-      }
-      missing_alive = before.test.Is(ShapTest::kMissingAlive) &&
-                      before.test.Is(ShapTest::kMissingLeft) == (earlier.side == 0);
-      split.context.cover = before.context.cover *
-                            (earlier.side == 0 ? before.weights.share : before.context.right_share);
-      split.context.shadows = before.context.level;
-    }
-    if (missing_alive) {
-      split.test.column_and_flags |= ShapTest::kMissingAlive;
-      split.weights.missing_pull = (node.DefaultLeft() ? 1.0F : 0.0F) - split.weights.share;
-    }
-    if (node.Categorical()) {
-      BoundCategories(node, earlier, &split.test);
-    } else {
-      BoundNumbers(node, earlier, &split.test);
-    }
-    bool const sums =
-        std::abs(split.weights.share + split.context.right_share - 1) <= kShareTolerance;
-    out_.splits.push_back(split);
-    shape_.push_back({{-1, -1}, sums ? 1 : kTooTall});
-    features += earlier.split < 0 ? 1 : 0;
-    most_features_ = std::max(most_features_, features);
-    return {id, static_cast<int>(out_.splits.size()) - 1, 0, features, reach, earlier};
+    split->context = {Share(right, cover), known.cover, own_level, Min(known.level, own_level)};
+    if (kind != 0) BoundCategories(node, known, &split->test);
   }
 
-  void AddSplits() {
-    std::vector<Frame> path{Open(0, 0, 0, 1)};
-    while (!path.empty()) {
-      Frame const frame = path.back();
-      FlatNode const& node = tree_.nodes[frame.node];
-      if (frame.side == 2) {
-        latest_[node.Column()] = frame.earlier;
-        path.pop_back();
-        if (path.empty()) break;
-        int& height = shape_[path.back().split].height;
-        height = std::max(height, shape_[frame.split].height + 1);
-        continue;
+  static Known Below(ShapSplit const& split, int index, std::uint8_t side) {
+    constexpr std::uint32_t kMissing = ShapTest::kMissingAlive | ShapTest::kMissingLeft;
+    ShapTest const& test = split.test;
+    return {side == 1 ? Max(test.lower, test.threshold) : test.lower,
+            side == 0 ? Min(test.threshold, test.upper) : test.upper,
+            split.context.cover * (side == 0 ? split.weights.share : split.context.right_share),
+            index,
+            split.context.level,
+            side,
+            (test.column_and_flags & kMissing) == (side == 0 ? kMissing : ShapTest::kMissingAlive),
+            test.column_and_flags & ShapTest::kCategorical};
+  }
+
+  /// In pre-order. Returns the most distinct features on a path.
+  int AddSplits() {
+    shape_.resize(out_.splits.size());
+    path_.resize(tree_->depth);
+    visits_.resize(tree_->depth + 1);
+    visits_[0] = {0, 0, 0, 1, {}};
+    int most_features = 0;
+    int levels = 0;  // Those of `path_` that `known_` holds.
+    for (int index = 0, waiting = 1; waiting > 0; ++index) {
+      Visit const at = visits_[--waiting];
+      for (; levels > at.level; --levels)
+        known_[path_[levels - 1].column] = path_[levels - 1].before;
+      levels = at.level;
+      if (levels > 0) known_[path_[levels - 1].column] = at.edge;
+      FlatNode const& node = tree_->nodes[at.node];
+      Known const& known = known_[node.Column()];
+      path_[levels] = {node.Column(), known};
+      int const features = at.features + (known.split < 0 ? 1 : 0);
+      most_features = Max(most_features, features);
+
+      ShapSplit& split = out_.splits[index];
+      Describe(at.node, at.level, known, &split);
+      float const excess = std::abs(split.weights.share + split.context.right_share - 1);
+      shape_[index] = {at.edge.split, -1, excess <= kShareTolerance ? 1 : kTooTall};
+      if (at.edge.side == 1) shape_[at.edge.split].right = index;
+      double const cover = tree_->covers[at.node];
+      double const per_cover = cover == 0 ? 0 : at.reach / cover;
+      for (std::uint8_t const side : {1, 0}) {
+        std::uint32_t const child = node.left + side;
+        double const reach = cover == 0 ? at.reach / 2 : per_cover * tree_->covers[child];
+        if (tree_->nodes[child].left != 0) {
+          visits_[waiting++] = {child, at.level + 1, features, reach, Below(split, index, side)};
+          continue;
+        }
+        split.weights.values[side] = AddLeaf(child, reach);
+        split.test.column_and_flags |= ShapTest::kLeftIsLeaf << side;
       }
-      ++path.back().side;
-      std::uint32_t const child = node.left + frame.side;
-      double const cover = tree_.covers[frame.node];
-      double const reach = frame.reach * (cover == 0 ? 0.5 : tree_.covers[child] / cover);
-      if (tree_.nodes[child].left == 0) {
-        ShapSplit& split = out_.splits[frame.split];
-        split.weights.values[frame.side] = AddLeaf(child, reach);
-        split.test.column_and_flags |= ShapTest::kLeftIsLeaf << frame.side;
-        continue;
-      }
-      latest_[node.Column()] = {frame.split, frame.side};
-      path.push_back(Open(child, static_cast<int>(path.size()), frame.features, reach));
-      shape_[frame.split].children[frame.side] = path.back().split;
     }
+    for (; levels > 0; --levels) known_[path_[levels - 1].column] = path_[levels - 1].before;
+    for (std::size_t i = shape_.size() - 1; i > 0; --i) {
+      int& height = shape_[shape_[i].parent].height;
+      height = Max(height, shape_[i].height + 1);
+    }
+    return most_features;
   }
 
   void AddSteps(int register_height) {
-    struct Pending {
-      int split;
-      ShapStep step;
-    };
-    std::vector<Pending> pending{{0, kEnter}};
-    while (!pending.empty()) {
-      auto [split, step] = pending.back();
-      pending.pop_back();
-      if (split < 0) continue;
-      Shape const& shape = shape_[split];
-      if (step == kEnter && shape.height <= register_height) step = kSubtree;
-      out_.steps.push_back(static_cast<std::uint32_t>(split) << 2 | step);
+    steps_.clear();
+    pending_.assign(1, {0, kEnter});
+    while (!pending_.empty()) {
+      auto [index, step] = pending_.back();
+      pending_.pop_back();
+      if (index < 0) continue;
+      if (step == kEnter && shape_[index].height <= register_height) step = kSubtree;
+      steps_.push_back(static_cast<std::uint32_t>(index) << 2 | step);
       if (step != kEnter) continue;
-      out_.stack_levels = std::max(out_.stack_levels, out_.splits[split].context.level + 1);
-      pending.insert(pending.end(), {{split, kLeave},
-                                     {shape.children[1], kEnter},
-                                     {split, kCross},
-                                     {shape.children[0], kEnter}});
+      ShapSplit const& split = out_.splits[index];
+      out_.stack_levels = std::max(out_.stack_levels, split.context.level + 1);
+      pending_.push_back({index, kLeave});
+      pending_.push_back({shape_[index].right, kEnter});
+      pending_.push_back({index, kCross});
+      pending_.push_back({split.test.Is(ShapTest::kLeftIsLeaf) ? -1 : index + 1, kEnter});
     }
+    out_.steps = steps_;
   }
 
-  FlatTree const& tree_;
-  float weight_;
-  int width_;
-  std::vector<Edge> latest_;  // By column: the last split on it on the current path.
+  int outputs_;
+  bool pairs_;
+  std::vector<Known> known_;  // By column, for the current path.
+  std::vector<Undo> path_;
+  std::vector<Visit> visits_;
   std::vector<Shape> shape_;
-  int most_features_{0};
+  std::vector<PendingStep> pending_;
+  std::vector<std::uint32_t> steps_;
+
+  FlatTree const* tree_{nullptr};
+  float weight_{1};
   CompiledTree out_;
 };
 
+std::size_t SplitsOf(FlatTree const& tree) { return tree.nodes.size() / 2; }
+
 }  // namespace
 
+std::size_t CountSplits(Forest const& forest, TreeRange const& range) {
+  std::size_t splits = 0;
+  for (int i = range.begin; i < range.end; ++i) splits += SplitsOf(forest.Trees()[i]);
+  return splits;
+}
+
 std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& range, bool pairs,
-                                       int threads) {
+                                       int threads, ShapSplit* splits) {
   if (forest.Columns() >= (pairs ? 1 << 15 : 1 << ShapTest::kColumnBits)) {
     throw Unsupported{"the model uses too many features to explain on the device"};
   }
   std::vector<CompiledTree> trees(range.end - range.begin);
+  for (int i = range.begin; i < range.end; ++i) {
+    FlatTree const& tree = forest.Trees()[i];
+    if (tree.depth > kNoLevel) throw Unsupported{"a tree is more than 65,535 levels deep"};
+    trees[i - range.begin].splits = {splits, SplitsOf(tree)};
+    splits += SplitsOf(tree);
+  }
   runtime::ParallelFor(
       range.end - range.begin, 1, threads, [&](std::int64_t begin, std::int64_t end) {
+        Compiler compiler{forest.Outputs(), forest.Columns(), pairs};
         for (std::int64_t i = begin; i < end; ++i) {
           auto const index = static_cast<int>(range.begin + i);
-          FlatTree const& tree = forest.Trees()[index];
-          if (tree.depth > std::numeric_limits<std::uint16_t>::max()) {
-            throw Unsupported{"a tree is more than 65,535 levels deep"};
-          }
-          trees[i] =
-              Compiler{tree, WeightOf(range, index), forest.Outputs(), forest.Columns()}.Run(pairs);
+          trees[i] = compiler.Run(forest.Trees()[index], WeightOf(range, index), trees[i].splits);
         }
       });
   return trees;

@@ -10,7 +10,7 @@ namespace sapwood {
 
 /// One tree's part of a `ShapProgram`. Offsets and indices count from the tree's own start.
 struct CompiledTree {
-  std::vector<ShapSplit> splits;
+  Span<ShapSplit> splits;
   std::vector<std::uint32_t> steps;
   std::vector<std::uint32_t> sets;
   std::vector<float> leaf_vectors;
@@ -21,7 +21,10 @@ struct CompiledTree {
   ShapForm form{ShapForm::kValues};
 };
 
+std::size_t CountSplits(Forest const& forest, TreeRange const& range);
+
+/// The trees' splits are written to `splits`, one tree after another.
 std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& range, bool pairs,
-                                       int threads);
+                                       int threads, ShapSplit* splits);
 
 }  // namespace sapwood

@@ -14,15 +14,33 @@ struct MakeRecords {
   ShapForm form;
   std::byte* records;
 
+  [[nodiscard]] SAPWOOD_DEVICE WalkPlace Walk() const {
+    std::uint32_t low = 0;
+    for (std::uint32_t high = from.walk_count; high - low > 1;) {
+      std::uint32_t const middle = (low + high) / 2;
+      (from.walks[middle].record <= GridThread() ? low : high) = middle;
+    }
+    return from.walks[low];
+  }
+
+  SAPWOOD_DEVICE static void Shift(float* bits, std::uint32_t by) {
+    *bits = BitCast<float>(BitCast<std::uint32_t>(*bits) + by);
+  }
+
   SAPWOOD_DEVICE void operator()() const {
     if (GridThread() >= from.count) return;
-    ShapSplit const& split = from.splits[GridThread()];
+    WalkPlace const walk = Walk();
+    std::int64_t const index = GridThread() - walk.record;
+    ShapSplit split = from.splits[walk.split + index];
+    if (split.test.Is(ShapTest::kCategorical)) Shift(&split.test.threshold, walk.set);
+    for (float& value : split.weights.values)
+      Shift(&value, from.vector_leaves ? walk.leaf_value : 0);
     auto* record = reinterpret_cast<ShapSplit*>(records + GridThread() * RecordBytes(points, form));
     *record = split;
     int const width = RoundUp(points, 4);
     auto* factors = reinterpret_cast<float*>(record + 1);
     for (int q = 0; q < width; ++q) {
-      QuadraturePoint const point = from.rules[split.context.first_point + Min(q, points - 1)];
+      QuadraturePoint const point = from.rules[walk.point + Min(q, points - 1)];
       auto const t = static_cast<float>(point.t);
       auto const rest = static_cast<float>(1 - point.t);
       float const c = split.context.cover;
@@ -40,7 +58,7 @@ struct MakeRecords {
     int const slots = PartnerWords(points);
     auto* cells = reinterpret_cast<std::int32_t*>(factors + kPairFactors * width);
     for (int slot = 0; slot < slots; ++slot)
-      cells[slot] = from.partner_cells[GridThread() * slots + slot];
+      cells[slot] = from.partner_cells[walk.partner_cell + index * slots + slot];
   }
 };
 

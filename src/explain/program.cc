@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <tuple>
 #include <utility>
 
 #include "explain/compile_tree.h"
 #include "explain/quadrature.h"
+#include "runtime/parallel.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
 
@@ -15,15 +17,16 @@ namespace {
 
 /// Up to here every pair of columns gets a cell, which spares finding out which occur.
 constexpr int kAllPairsColumns = 48;
-constexpr std::size_t kMaxSplits = std::size_t{1} << 29;
 
-/// One walk of one tree, and where the tree's arrays start in the program's.
+void CheckSplits(std::size_t splits) {
+  if (splits > std::size_t{1} << 29) throw Unsupported{"the model has more than 2^29 splits"};
+}
+
+/// One walk of one tree.
 struct Placed {
   CompiledTree const* tree;
   int output;
-  std::uint32_t first_point;
-  std::uint32_t first_set;
-  std::uint32_t first_leaf_value;
+  WalkPlace place;
 };
 
 /// The host's copy of `ShapProgram::pair_cells`.
@@ -31,18 +34,6 @@ struct PairTable {
   std::int64_t columns{0};
   std::vector<std::int32_t> cells;
 };
-
-ShapSplit Relocate(ShapSplit split, Placed const& placed) {
-  auto const shift = [](float* bits, std::uint32_t by) {
-    *bits = BitCast<float>(BitCast<std::uint32_t>(*bits) + by);
-  };
-  split.context.first_point = placed.first_point;
-  if (split.test.Is(ShapTest::kCategorical)) shift(&split.test.threshold, placed.first_set);
-  if (!placed.tree->leaf_vectors.empty()) {
-    for (float& value : split.weights.values) shift(&value, placed.first_leaf_value);
-  }
-  return split;
-}
 
 /// Writes `PartnerWords` cells for each split, as `ShapForm::kHeldPairs` describes.
 void ListPartners(CompiledTree const& tree, PairTable const& table, std::int32_t* out) {
@@ -70,63 +61,60 @@ void ListPartners(CompiledTree const& tree, PairTable const& table, std::int32_t
   }
 }
 
-Buffer<std::int32_t> PartnerCells(std::vector<Placed> const& walks,
-                                  std::vector<std::int64_t> const& starts, PairTable const& table,
-                                  int threads) {
-  std::int64_t const words = PartnerWords(walks[0].tree->points);
-  Buffer<std::int32_t> cells(starts.back() * words);
-  runtime::Upload(cells.data(), starts.back(), words * sizeof(std::int32_t), threads,
-                  [&](std::int64_t begin, std::int64_t end, void* to) {
-                    std::vector<std::int32_t> own;
-                    for (auto walk = std::upper_bound(starts.begin(), starts.end(), begin) - 1;
-                         *walk < end; ++walk) {
-                      own.resize((walk[1] - *walk) * words);
-                      ListPartners(*walks[walk - starts.begin()].tree, table, own.data());
-                      std::int64_t const first = std::max(begin, *walk);
-                      std::copy_n(&own[(first - *walk) * words],
-                                  (std::min(end, walk[1]) - first) * words,
-                                  static_cast<std::int32_t*>(to) + (first - begin) * words);
-                    }
-                  });
-  return cells;
-}
+/// Those of all trees whose form has them, and where each tree's start.
+struct PartnerCells {
+  PartnerCells() = default;
+  PartnerCells(std::vector<CompiledTree> const& trees, PairTable const& table, int threads) {
+    for (CompiledTree const& tree : trees) {
+      std::int64_t const words = tree.form == ShapForm::kHeldPairs ? PartnerWords(tree.points) : 0;
+      starts.push_back(starts.back() + words * static_cast<std::int64_t>(tree.splits.size()));
+    }
+    cells.reset(new std::int32_t[starts.back()]);  // NOLINT(modernize-make-unique): it would fill.
+    runtime::ParallelFor(static_cast<std::int64_t>(trees.size()), 1, threads,
+                         [&](std::int64_t begin, std::int64_t end) {
+                           for (std::int64_t i = begin; i < end; ++i) {
+                             if (starts[i + 1] == starts[i]) continue;
+                             ListPartners(trees[i], table, &cells[starts[i]]);
+                           }
+                         });
+  }
 
-void Assemble(std::vector<Placed> walks, QuadraturePoint const* rules, PairTable const& table,
-              int threads, ShapClass* out) {
+  std::vector<std::int64_t> starts{0};
+  std::unique_ptr<std::int32_t[]> cells;
+};
+
+/// `from` lacks only the walks.
+void Assemble(std::vector<Placed> walks, RecordSource from, ShapClass* out) {
   std::stable_sort(walks.begin(), walks.end(),
                    [](Placed const& a, Placed const& b) { return a.output < b.output; });
-  std::vector<std::int64_t> starts{0};
-  std::vector<std::uint32_t> steps;
-  for (Placed const& walk : walks) {
-    auto const first = static_cast<std::uint32_t>(steps.size());
-    for (std::uint32_t const step : walk.tree->steps) steps.push_back(step + (starts.back() << 2));
-    auto const splits = static_cast<std::uint32_t>(walk.tree->splits.size());
-    out->walks.push_back({first, static_cast<std::uint32_t>(steps.size()), splits, walk.output});
-    out->stack_levels = std::max(out->stack_levels, walk.tree->stack_levels);
-    starts.push_back(starts.back() + splits);
-    if (static_cast<std::size_t>(starts.back()) > kMaxSplits) {
-      throw Unsupported{"the model has more than 2^29 splits"};
-    }
+  std::size_t step_count = 0;
+  for (Placed const& walk : walks) step_count += walk.tree->steps.size();
+  std::vector<std::uint32_t> steps(step_count);
+  std::vector<WalkPlace> places;
+  places.reserve(walks.size());
+  std::uint32_t next_step = 0;
+  for (Placed& walk : walks) {
+    CompiledTree const& tree = *walk.tree;
+    walk.place.record = static_cast<std::uint32_t>(from.count);
+    places.push_back(walk.place);
+    auto const splits = static_cast<std::uint32_t>(tree.splits.size());
+    from.count += splits;
+    CheckSplits(from.count);
+    std::uint32_t const first = next_step;
+    for (std::uint32_t const step : tree.steps)
+      steps[next_step++] = step + (walk.place.record << 2);
+    out->walks.push_back({first, next_step, splits, walk.output});
+    out->stack_levels = std::max(out->stack_levels, tree.stack_levels);
   }
   out->steps = Buffer<std::uint32_t>{steps};
-  Buffer<ShapSplit> const splits(starts.back());
-  runtime::Upload(splits.data(), starts.back(), sizeof(ShapSplit), threads,
-                  [&](std::int64_t begin, std::int64_t end, void* to) {
-                    auto walk = std::upper_bound(starts.begin(), starts.end(), begin) - 1;
-                    for (std::int64_t i = begin; i < end; ++i) {
-                      if (i == walk[1]) ++walk;
-                      Placed const& placed = walks[walk - starts.begin()];
-                      static_cast<ShapSplit*>(to)[i - begin] =
-                          Relocate(placed.tree->splits[i - *walk], placed);
-                    }
-                  });
-  Buffer<std::int32_t> partners;
-  if (out->form == ShapForm::kHeldPairs) partners = PartnerCells(walks, starts, table, threads);
-  std::size_t const bytes = starts.back() * RecordBytes(out->points, out->form);
+  Buffer<WalkPlace> const device_places{places};
+  from.walks = device_places.data();
+  from.walk_count = static_cast<std::uint32_t>(places.size());
+  from.vector_leaves = out->vector;
+  std::size_t const bytes = from.count * RecordBytes(out->points, out->form);
   out->records = Buffer<std::byte>(bytes + kRecordsPadding);
   runtime::Fill(out->records.data() + bytes, 0, kRecordsPadding);
-  WriteRecords({splits.data(), partners.data(), rules, starts.back()}, out->points, out->form,
-               out->records.data());
+  WriteRecords(from, out->points, out->form, out->records.data());
 }
 
 /// Lists the pairs of columns that share a path, and gives them the cells after the columns' own.
@@ -158,7 +146,22 @@ PairTable NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t colum
 
 ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pairs, int threads)
     : pairs{pairs}, columns{forest.Columns()}, outputs{forest.Outputs()} {
-  std::vector<CompiledTree> const trees = CompileTrees(forest, range, pairs, threads);
+  std::size_t const split_count = CountSplits(forest, range);
+  CheckSplits(split_count);
+  Buffer<ShapSplit> const device_splits(split_count);
+  std::vector<CompiledTree> trees;  // Their splits can be read only while they are made.
+  PairTable table;
+  PartnerCells partners;
+  runtime::UploadWhole(device_splits.data(), device_splits.bytes(), threads, [&](void* memory) {
+    trees = CompileTrees(forest, range, pairs, threads, static_cast<ShapSplit*>(memory));
+    if (!pairs) return;
+    table = NumberPairs(trees, columns, &column_pairs);
+    partners = {trees, table, threads};
+  });
+  Buffer<std::int32_t> const partner_cells(partners.starts.back());
+  runtime::Upload(partner_cells.data(), partners.cells.get(), partner_cells.bytes(), threads);
+
+  std::uint32_t first_split = 0;
   std::vector<double> expected(forest.Outputs());
   std::vector<std::uint32_t> all_sets;
   std::vector<float> all_leaves;
@@ -183,11 +186,15 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
     Key const key{tree.points, flat.HasVectorLeaves(), tree.form};
     depths[key] = std::max(depths[key], flat.depth);
     for (int walk = 0; walk < tree.walks; ++walk) {
-      walks[key].push_back({&tree, output, rule->second + walk * tree.points,
-                            static_cast<std::uint32_t>(all_sets.size()),
-                            static_cast<std::uint32_t>(all_leaves.size())});
+      walks[key].push_back(
+          {&tree,
+           output,
+           {0, first_split, rule->second + walk * tree.points,
+            static_cast<std::uint32_t>(all_sets.size()),
+            static_cast<std::uint32_t>(all_leaves.size()), pairs ? partners.starts[i] : 0}});
       splits += static_cast<std::int64_t>(tree.splits.size());
     }
+    first_split += static_cast<std::uint32_t>(tree.splits.size());
     all_sets.insert(all_sets.end(), tree.sets.begin(), tree.sets.end());
     all_leaves.insert(all_leaves.end(), tree.leaf_vectors.begin(), tree.leaf_vectors.end());
   }
@@ -197,7 +204,6 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
   expected_values.assign(expected.begin(), expected.end());
   sets = Buffer<std::uint32_t>{all_sets};
   leaf_vectors = Buffer<float>{all_leaves};
-  PairTable const table = pairs ? NumberPairs(trees, columns, &column_pairs) : PairTable{};
   pair_cells = Buffer<std::int32_t>{table.cells};
   cells = columns + static_cast<std::int64_t>(column_pairs.size());
 
@@ -206,7 +212,10 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
     ShapClass& added = classes.emplace_back();
     std::tie(added.points, added.vector, added.form) = key;
     added.depth = depths[key];
-    Assemble(std::move(placed), device_rules.data(), table, threads, &added);
+    Assemble(
+        std::move(placed),
+        {nullptr, device_splits.data(), partner_cells.data(), device_rules.data(), 0, 0, false},
+        &added);
   }
   runtime::Wait();
 }

@@ -49,7 +49,6 @@ struct alignas(16) ShapContext {
   float cover;  ///< The product of the shares on this feature above the split.
   std::uint16_t level;
   std::uint16_t shadows;  ///< The level of the last split on this feature, or its own.
-  std::uint32_t first_point;
 };
 
 /// On the device each split is followed by its factors, one vector per `ShapFactor`.
@@ -157,12 +156,25 @@ struct ShapProgram {
 /// The kernel reads this far past the last record to warm the cache.
 inline constexpr std::size_t kRecordsPadding = 4096;
 
+/// Where one walk of one tree starts in each of the program's arrays.
+struct WalkPlace {
+  std::uint32_t record;
+  std::uint32_t split;
+  std::uint32_t point;
+  std::uint32_t set;
+  std::uint32_t leaf_value;
+  std::int64_t partner_cell;
+};
+
 /// In device memory.
 struct RecordSource {
+  WalkPlace const* walks;
   ShapSplit const* splits;
   std::int32_t const* partner_cells;  ///< `PartnerWords` for each split, if its form has them.
   QuadraturePoint const* rules;
+  std::uint32_t walk_count;
   std::int64_t count;
+  bool vector_leaves;
 };
 
 /// Queues the kernel that turns splits into records.

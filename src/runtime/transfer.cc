@@ -118,6 +118,15 @@ void Upload(void* to, void const* from, std::size_t bytes, int threads) {
          });
 }
 
+void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make) {
+  if (bytes > 0 && bytes <= kStageBytes) {
+    return Upload(to, 1, bytes, 1, [&](std::int64_t, std::int64_t, void* out) { make(out); });
+  }
+  std::unique_ptr<Words4[]> const whole{new Words4[DivideUp(bytes, sizeof(Words4))]};
+  make(whole.get());
+  Upload(to, whole.get(), bytes, threads);
+}
+
 void Download(void* to, void const* from, std::size_t bytes, int threads) {
   if (bytes == 0) return;
   Lease lease{std::min(bytes, kStageBytes), bytes > kSmallBytes};

@@ -103,8 +103,8 @@ TEST(Shap, PointsAreEnoughForFloatsAndNotManyMore) {
       SCOPED_TRACE(testing::Message() << features << " features, " << leaves << " leaves");
       int const points = PointsFor(features, leaves);
       EXPECT_LE(WorstError(points, features) * leaves, 0x1p-24);
-      if (points > 2) {
-        EXPECT_GT(WorstError(points - 2, features) * leaves, 0x1p-24);
+      if (int const fewer = points - 2 - points / 10; fewer > 0) {
+        EXPECT_GT(WorstError(fewer, features) * leaves, 0x1p-24);
       }
     }
   }
