@@ -11,7 +11,7 @@ constexpr int kMaxSharedPathLevels = 24;
 
 /// The most that leave a thread enough registers for vectors of `width` floats.
 constexpr int BlocksThatFit(int width, ShapMode mode) {
-  if (mode == ShapMode::kHeldPairs) return width <= 3 ? 5 : (width == 4 ? 4 : (width == 6 ? 3 : 2));
+  if (mode == ShapMode::kHeldPairs) return width <= 4 ? 5 : (width == 6 ? 3 : 2);
   if (width <= 3) return 6;
   return width <= 4 || (width == 6 && mode == ShapMode::kTiled) ? 5 : 4;
 }
