@@ -22,6 +22,8 @@ constexpr int kMaxTailedDepth = 10;
 constexpr std::size_t kStageBytes = 16 << 10;
 /// Two such blocks share a processor's registers, and one walks while the other loads.
 constexpr int kUsualBlockRows = 640;
+/// Following tails takes more registers.
+constexpr int kTailedBlockRows = 512;
 constexpr int kLeastBlockRows = 256;
 
 /// What the trees ask of each column.
@@ -82,6 +84,7 @@ bool Shape(int deepest, std::int64_t mean_leaves, HeapView* view) {
   while (std::int64_t{1} << filled < mean_leaves) ++filled;
   bool const whole = deepest <= std::min(kMaxHeapDepth, std::max(8, filled + 2));
   std::size_t const room = runtime::CurrentLimits().shared_bytes;
+  int const usual_rows = whole ? kUsualBlockRows : kTailedBlockRows;
   std::size_t const row_bytes = sizeof(std::uint32_t) * view->column_count;
   for (view->depth = whole ? std::max(1, deepest) : std::min(kMaxTailedDepth, filled + 1);
        view->depth > 0; --view->depth) {
@@ -89,8 +92,8 @@ bool Shape(int deepest, std::int64_t mean_leaves, HeapView* view) {
     view->groups_per_stage = static_cast<int>(std::max<std::size_t>(1, kStageBytes / group_bytes));
     std::size_t const stage_bytes = view->groups_per_stage * group_bytes;
     if (stage_bytes + kLeastBlockRows * row_bytes > room) continue;
-    bool const shares = 2 * (stage_bytes + kUsualBlockRows * row_bytes) < room;
-    view->block_rows = shares ? kUsualBlockRows
+    bool const shares = 2 * (stage_bytes + usual_rows * row_bytes) < room;
+    view->block_rows = shares ? usual_rows
                               : static_cast<int>(std::min<std::size_t>(
                                     1024, (room - stage_bytes) / row_bytes / 64 * 64));
     return true;
