@@ -1,5 +1,6 @@
 #include "predictor.h"
 
+#include <optional>
 #include <utility>
 
 #include "device_request.h"
@@ -131,13 +132,25 @@ void Predictor::AddTrees(Device const& device, DMatrix* matrix, GBTreeModel cons
   Count(Operation::kPredict, device.backend);
 }
 
-void Predictor::PredictInPlace(Device const& device, DMatrix const& proxy, GBTreeModel const& model,
-                               float missing, Floats* out, int tree_begin, int tree_end) const {
-  Table const table = DescribeProxy(ctx_, device, proxy, model, missing);
+void Predictor::PredictTable(Device const& device, Table const& table,
+                             xgboost::MetaInfo const& info, GBTreeModel const& model, Floats* out,
+                             int tree_begin, int tree_end) const {
   TreeRange const range = RangeOf(model, tree_begin, tree_end);
   std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
-  InitOutPredictions(proxy.Info(), out, model);
-  held->Predict(table, range, ToMargins(ctx_, device, out), ctx_->Threads());
+  auto const base_scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
+  // The engine fills in one base score sooner: XGBoost would wait for that, or upload it.
+  std::optional<float> start;
+  if (base_scores.Size() == 1 && info.base_margin_.Empty() && range.begin < range.end) {
+    start = base_scores(0);
+    if (ctx_->IsCUDA()) out->SetDevice(ctx_->Device());
+    out->Resize(0);
+    out->Resize(info.num_row_ * model.learner_model_param->OutputLength());
+  } else {
+    InitOutPredictions(info, out, model);
+  }
+  Margins margins = ToMargins(ctx_, device, out);
+  margins.start = start;
+  held->Predict(table, range, margins, ctx_->Threads());
 }
 
 bool Predictor::InplacePredict(std::shared_ptr<DMatrix> proxy, GBTreeModel const& model,
@@ -147,7 +160,8 @@ bool Predictor::InplacePredict(std::shared_ptr<DMatrix> proxy, GBTreeModel const
   Serve(
       ctx_, Operation::kPredict,
       [&](Device const& device) {
-        PredictInPlace(device, *proxy, model, missing, &out->predictions, tree_begin, tree_end);
+        PredictTable(device, DescribeProxy(ctx_, device, *proxy, model, missing), proxy->Info(),
+                     model, &out->predictions, tree_begin, tree_end);
       },
       [&] { known = stock_->InplacePredict(proxy, model, missing, out, tree_begin, tree_end); });
   return known;

@@ -31,8 +31,8 @@ class Predictor : public xgboost::Predictor {
   /// `tree_begin` on, and may have added some of them by then.
   void AddTrees(Device const& device, xgboost::DMatrix* matrix, GBTreeModel const& model,
                 int tree_begin, Margins margins) const;
-  void PredictInPlace(Device const& device, xgboost::DMatrix const& proxy, GBTreeModel const& model,
-                      float missing, Floats* out, int tree_begin, int tree_end) const;
+  void PredictTable(Device const& device, Table const& table, xgboost::MetaInfo const& info,
+                    GBTreeModel const& model, Floats* out, int tree_begin, int tree_end) const;
 
   void Configure(xgboost::Args const& args) override { stock_->Configure(args); }
   void InitOutPredictions(xgboost::MetaInfo const& info, Floats* out,

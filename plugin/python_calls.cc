@@ -1,6 +1,7 @@
 // What the Python package calls in place of some of XGBoost's C functions. Each has the effect of
 // the function that it is named after. This interface is private.
 #include <cstdint>
+#include <cstring>
 #include <exception>
 #include <memory>
 #include <new>
@@ -8,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "array_prediction.h"
 #include "collective.h"
 #include "common/api_entry.h"
 #include "device_request.h"
@@ -61,6 +63,14 @@ SAPWOOD_EXPORT SapwoodXGBoosterEvalOneIter(void* booster, int iteration, void** 
   }
   *out = (learner.GetThreadLocal().ret_str = line).c_str();
   return 0;
+}
+
+/// Returns whether it gave a result.
+SAPWOOD_EXPORT SapwoodPredictArray(void* booster, char const* packed, plugin::ArrayResult* result) {
+  plugin::ArrayRequest request{};
+  std::memcpy(&request, packed, sizeof request);
+  auto* learner = static_cast<xgboost::Learner*>(booster);
+  return learner != nullptr && plugin::PredictArray(learner, request, result) ? 1 : 0;
 }
 
 /// Results of fewer values are left for NumPy to copy.

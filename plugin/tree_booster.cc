@@ -9,6 +9,7 @@
 #include "losses.h"
 #include "sapwood/error.h"
 #include "serve.h"
+#include "tables.h"
 
 namespace sapwood::plugin {
 
@@ -250,13 +251,19 @@ void TreeBooster::PredictBatch(DMatrix* matrix, PredictionCacheEntry* cache, boo
   throw RoundFinished{};
 }
 
+void TreeBooster::PredictTable(Device const& device, Table const& table,
+                               xgboost::MetaInfo const& info, Predictor::Floats* out,
+                               int layer_begin, int layer_end) const {
+  auto const [tree_begin, tree_end] =
+      xgboost::gbm::detail::LayerToTree(model_, layer_begin, layer_end);
+  OwnPredictor().PredictTable(device, table, info, model_, out, tree_begin, tree_end);
+}
+
 void TreeBooster::InplacePredict(std::shared_ptr<DMatrix> proxy, float missing,
                                  PredictionCacheEntry* out, int layer_begin, int layer_end) const {
   auto const on_device = [&](Device const& device) {
-    auto const [tree_begin, tree_end] =
-        xgboost::gbm::detail::LayerToTree(model_, layer_begin, layer_end);
-    OwnPredictor().PredictInPlace(device, *proxy, model_, missing, &out->predictions, tree_begin,
-                                  tree_end);
+    PredictTable(device, DescribeProxy(ctx_, device, *proxy, model_, missing), proxy->Info(),
+                 &out->predictions, layer_begin, layer_end);
   };
   Serve(ctx_, Operation::kPredict, on_device,
         [&] { GBTree::InplacePredict(proxy, missing, out, layer_begin, layer_end); });

@@ -43,6 +43,10 @@ class TreeBooster : public xgboost::gbm::GBTree {
                       xgboost::PredictionCacheEntry* out, int layer_begin,
                       int layer_end) const override;
 
+  /// Writes margins. Throws `Unsupported` rather than fall back.
+  void PredictTable(Device const& device, Table const& table, xgboost::MetaInfo const& info,
+                    Predictor::Floats* out, int layer_begin, int layer_end) const;
+
   /// Nothing if the engine lacks the objective, or the device the room, or if XGBoost would refuse.
   std::optional<Fused> Fuse(xgboost::DMatrix* matrix, xgboost::ObjFunction const& objective);
 

@@ -22,9 +22,9 @@ namespace {
 
 constexpr std::int64_t kResultBytes = std::int64_t{64} << 20;
 /// Heaps need a row for each thread, and enough steps to repay coding each column. With 28 columns,
-/// 20 deep trees were quicker without heaps and 100 with them.
+/// 20 trees of depth 16 gain a sixth from them.
 constexpr std::int64_t kHeapRowsPerProcessor = 64;
-constexpr double kLeastHeapStepsPerColumn = 16;
+constexpr double kLeastHeapStepsPerColumn = 10;
 /// Making heaps costs about as much per node as they save on this many steps of a walk.
 constexpr double kStepsSavedPerNode = 2000;
 
@@ -109,13 +109,14 @@ class DeviceModel : public Model {
     HostOutput output;
     std::int64_t rows = feed.ComfortableRows();
     if (margins.memory == Memory::kHost) {
-      output = {outputs, [&] { return margins.data; }, true};
+      output = {outputs, [&] { return margins.data; }, !margins.start};
       rows = std::min(rows, RowsForResults(outputs));
     }
     bool begun = false;
     try {
       feed.Run(rows, output, [&](Chunk const& chunk, std::int64_t first_row, float* out) {
         if (margins.memory == Memory::kDevice) out = margins.data + first_row * outputs;
+        if (margins.start) StartMargins(*margins.start, chunk.rows * outputs, out);
         if (heaps != nullptr) {
           WalkHeaps(heaps->View(), chunk, out);
         } else {

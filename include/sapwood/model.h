@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "sapwood/explainer.h"
@@ -43,6 +44,8 @@ struct TreeRange {
 struct Margins {
   float* data{nullptr};
   Memory memory{Memory::kHost};
+  /// If set, it stands for all that they hold. The range of trees must not then be empty.
+  std::optional<float> start{std::nullopt};
 };
 
 /// What each row's margin starts from, in host memory: one value per output, or per row and output.

@@ -165,10 +165,13 @@ def _inference(flag: str, rows: int) -> float:
         )
 
 
-def _from_bins() -> float:
-    matrix = xgb.QuantileDMatrix(*_table())
+def _other_input() -> float:
+    """Bins, and an array in place."""
+    x, y = _table()
+    matrix = xgb.QuantileDMatrix(x, y)
     model = xgb.train({"device": "cpu"}, matrix, 2)
-    return _gap(*(_moved(model, on).predict(matrix) for on in ("cuda", "cpu")))
+    boosters = [_moved(model, on) for on in ("cuda", "cpu")]
+    return _gap(*(np.stack([b.predict(matrix), b.inplace_predict(x)]) for b in boosters))
 
 
 def _pairs() -> float:
@@ -200,7 +203,7 @@ _CHECKS: dict[str, Callable[[], float]] = {
     "training: all-reduce": _exchange,
     "objectives and metrics": _objectives,
     "quantiles and bins": _binning,
-    "prediction, few rows": lambda: max(_inference("output_margin", 3), _from_bins()),
+    "prediction, few rows": lambda: max(_inference("output_margin", 3), _other_input()),
     "prediction, many rows": lambda: _inference("output_margin", 25_000),
     "leaf indices": lambda: _inference("pred_leaf", 130),
     "SHAP values": lambda: _inference("pred_contribs", 130),

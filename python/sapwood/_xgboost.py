@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from sapwood import _workers
+from sapwood._arrays import predict_array
 from sapwood._import_hooks import when_imported
 
 VERSION = "3.4.1"
@@ -62,7 +63,7 @@ def redirect_library(library: Path) -> None:
 def connect(plugin: ctypes.CDLL) -> None:
     """Route to the plugin what XGBoost's registries do not reach."""
     when_imported("xgboost._c_api", functools.partial(_patch_c_api, plugin))
-    when_imported("xgboost.core", functools.partial(_patch_results, plugin))
+    when_imported("xgboost.core", functools.partial(_patch_core, plugin))
     when_imported("xgboost.sklearn", _patch_estimators)
     when_imported("xgboost.dask", _patch_dask)
     when_imported("xgboost.spark.core", _patch_spark)
@@ -110,6 +111,11 @@ def _patch_c_api(plugin: ctypes.CDLL, module: ModuleType) -> None:
     library.XGQuantileDMatrixCreateFromCallback = create
 
 
+def _patch_core(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    _patch_results(plugin, module)
+    _patch_inplace_predict(plugin, module)
+
+
 def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
     """XGBoost defines a class for each result, which takes longer than predicting a few rows."""
     stock, numpy = module._prediction_output, module.np
@@ -136,6 +142,17 @@ def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
         return view
 
     vars(module)["_prediction_output"] = output
+
+
+def _patch_inplace_predict(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    stock, call = module.Booster.inplace_predict, plugin.SapwoodPredictArray
+
+    @functools.wraps(stock)
+    def inplace_predict(self: Any, data: Any, *rest: Any, **options: Any) -> Any:
+        result = None if rest else predict_array(call, self.handle, data, **options)
+        return stock(self, data, *rest, **options) if result is None else result
+
+    module.Booster.inplace_predict = inplace_predict
 
 
 def _in_stock_names(state: dict[str, Any]) -> dict[str, Any]:

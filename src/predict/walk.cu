@@ -151,7 +151,22 @@ struct Walk {
   }
 };
 
+struct Start {
+  static constexpr int kThreads = 256;
+  float value;
+  std::int64_t count;
+  float* out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    if (GridThread() < count) out[GridThread()] = value;
+  }
+};
+
 }  // namespace
+
+void StartMargins(float value, std::int64_t count, float* out) {
+  Launch(Start{value, count, out}, DivideUp(count, Start::kThreads));
+}
 
 void WalkTrees(Walking const& walking, Chunk const& chunk, float* out) {
   constexpr int kUsualRowBits = 8;

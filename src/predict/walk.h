@@ -54,6 +54,7 @@ struct Walking {
   bool leaf_numbers;     ///< Write each tree's leaf rather than add up values.
 };
 
+void StartMargins(float value, std::int64_t count, float* out);
 void WalkTrees(Walking const& walking, Chunk const& chunk, float* out);
 
 }  // namespace sapwood

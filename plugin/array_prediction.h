@@ -1,0 +1,33 @@
+// In-place prediction from a plain array. For a few rows XGBoost's own way takes many times as long
+// as the kernel: it describes the array and the request in JSON, and makes a proxy matrix.
+#pragma once
+
+#include <cstdint>
+
+#include "xgboost/learner.h"
+
+namespace sapwood::plugin {
+
+/// Python packs this, field by field.
+struct ArrayRequest {
+  void const* data;  ///< Row-major, without gaps.
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t value_bytes;  ///< Of a float or a double.
+  std::int64_t device;       ///< Negative for host memory.
+  std::int64_t stream;       ///< The one that writes device memory, as in CUDA's array interface.
+  std::int32_t first_round;
+  std::int32_t end_round;
+  std::int32_t wants_margins;
+  float missing;
+};
+
+struct ArrayResult {
+  float const* data;  ///< On the array's side, until this thread's next prediction.
+  std::int64_t width;
+};
+
+/// False if XGBoost's own way must be taken, which then falls back or reports what is wrong.
+bool PredictArray(xgboost::Learner* learner, ArrayRequest const& request, ArrayResult* result);
+
+}  // namespace sapwood::plugin
