@@ -111,8 +111,10 @@ def nvforest_ms(model: bytearray, x: Any) -> str:
     import nvforest
     import treelite
 
+    document = json.loads(load(model).save_raw("json"))
+    del document["learner"]["gradient_booster"]["model"]["cats"]  # Treelite refuses their names.
     forest = nvforest.load_from_treelite_model(
-        treelite.frontend.from_xgboost(load(model)), device="gpu"
+        treelite.frontend.from_xgboost_json(json.dumps(document)), device="gpu"
     )
     predict = getattr(forest, "predict_proba", forest.predict)
     predict(x)
@@ -138,7 +140,7 @@ def kernel_cell(job: Callable[[], object], floor: float) -> str:
 
 
 def as_codes(frame: Any) -> Any:
-    """On the GPU, which is all that nvForest takes."""
+    """On the GPU, and without the named categories that nvForest lacks."""
     codes = {c: frame[c].cat.codes.where(frame[c].notna()) for c in frame.select_dtypes("category")}
     return cupy.ascontiguousarray(cupy.asarray(frame.assign(**codes).to_numpy("float32")))
 
