@@ -36,7 +36,9 @@ inline constexpr int
 namespace sapwood {
 
 SAPWOOD_DEVICE int Lane() { return ThreadIndex() & (WaveSize() - 1); }
-SAPWOOD_DEVICE int WaveIndex() { return static_cast<unsigned>(ThreadIndex()) / WaveSize(); }
+SAPWOOD_DEVICE int WaveIndex() {
+  return SameInWave(static_cast<unsigned>(ThreadIndex()) / WaveSize());
+}
 SAPWOOD_DEVICE int WaveCount() { return static_cast<unsigned>(BlockSize()) / WaveSize(); }
 SAPWOOD_DEVICE std::int64_t GridThread() { return BlockIndex() * BlockSize() + ThreadIndex(); }
 SAPWOOD_DEVICE std::int64_t GridSize() { return BlockCount() * BlockSize(); }

@@ -17,6 +17,7 @@ SAPWOOD_DEVICE void SyncBlock() { __syncthreads(); }
 #if defined(__CUDACC__)
 
 SAPWOOD_DEVICE int WaveSize() { return 32; }
+SAPWOOD_DEVICE int SameInWave(int value) { return value; }
 SAPWOOD_DEVICE void SyncWave() { __syncwarp(); }
 SAPWOOD_DEVICE std::uint64_t Ballot(bool vote) { return __ballot_sync(~0U, vote); }
 SAPWOOD_DEVICE std::uint32_t ShuffleWord(std::uint32_t word, int lane) {
@@ -32,6 +33,9 @@ SAPWOOD_DEVICE std::uint32_t ByteTimes256(std::uint32_t word, int byte) {
 #else
 
 SAPWOOD_DEVICE int WaveSize() { return static_cast<int>(__builtin_amdgcn_wavefrontsize()); }
+/// For a value that every lane has. Knowing that, the compiler keeps what follows from it in scalar
+/// registers.
+SAPWOOD_DEVICE int SameInWave(int value) { return __builtin_amdgcn_readfirstlane(value); }
 SAPWOOD_DEVICE void SyncWave() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();

@@ -16,6 +16,7 @@ inline int BlockSize() { return emulator::place.block_size; }
 inline std::int64_t BlockIndex() { return emulator::place.block; }
 inline std::int64_t BlockCount() { return emulator::place.blocks; }
 inline int WaveSize() { return emulator::place.wave_size; }
+inline int SameInWave(int value) { return value; }
 inline void SyncBlock() { emulator::WaitForBlock(); }
 inline void SyncWave() { emulator::Exchange("", 0); }
 
