@@ -16,12 +16,6 @@ std::optional<float> Parse(std::string_view text) {
   return value;
 }
 
-xgboost::Json ConfigOf(xgboost::ObjFunction const& objective) {
-  xgboost::Json config{xgboost::Object{}};
-  objective.SaveConfig(&config);
-  return config;
-}
-
 struct KnownLoss {
   Loss::Kind kind;
   char const* section;
@@ -43,7 +37,8 @@ std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaI
       {"multi:softmax", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
       {"multi:softprob", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
   };
-  xgboost::Json const config = ConfigOf(objective);
+  xgboost::Json config{xgboost::Object{}};
+  objective.SaveConfig(&config);
   auto const found = known.find(xgboost::get<xgboost::String const>(config["name"]));
   if (found == known.end()) return {};
   KnownLoss const& loss = found->second;
@@ -57,27 +52,6 @@ std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaI
     return {};
   }
   return Loss{loss.kind, *parameter};
-}
-
-std::optional<Link> LinkOf(xgboost::ObjFunction const& objective) {
-  static auto const& known = *new std::map<std::string, Link>{
-      {"reg:squarederror", Link::kIdentity},
-      {"reg:squaredlogerror", Link::kIdentity},
-      {"reg:pseudohubererror", Link::kIdentity},
-      {"reg:absoluteerror", Link::kIdentity},
-      {"binary:logitraw", Link::kIdentity},
-      {"rank:ndcg", Link::kIdentity},
-      {"rank:map", Link::kIdentity},
-      {"rank:pairwise", Link::kIdentity},
-      {"reg:logistic", Link::kSigmoid},
-      {"binary:logistic", Link::kSigmoid},
-      {"reg:gamma", Link::kExp},
-      {"reg:tweedie", Link::kExp},
-      {"count:poisson", Link::kExp},
-      {"multi:softprob", Link::kSoftmax},
-  };
-  auto const found = known.find(xgboost::get<xgboost::String const>(ConfigOf(objective)["name"]));
-  return found == known.end() ? std::nullopt : std::optional{found->second};
 }
 
 std::optional<Metric> MetricOf(xgboost::Metric const& metric, xgboost::MetaInfo const& info) {

@@ -258,16 +258,6 @@ class Compiler {
   CompiledTree out_;
 };
 
-/// A tree is walked out of order, and is likely to be in the cache of the core that flattened it.
-void Prefetch(FlatTree const& tree) {
-  constexpr std::size_t kNodesPerLine = 64 / sizeof(FlatNode);
-  constexpr std::size_t kMostNodes = 1 << 14;
-  for (std::size_t i = 0; i < std::min(tree.nodes.size(), kMostNodes); i += kNodesPerLine) {
-    __builtin_prefetch(&tree.nodes[i]);
-    __builtin_prefetch(&tree.covers[i]);
-  }
-}
-
 std::size_t SplitsOf(FlatTree const& tree) { return tree.nodes.size() / 2; }
 
 }  // namespace
@@ -295,7 +285,6 @@ std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& ra
         Compiler compiler{forest.Outputs(), forest.Columns(), pairs};
         for (std::int64_t i = begin; i < end; ++i) {
           auto const index = static_cast<int>(range.begin + i);
-          Prefetch(forest.Trees()[index]);
           trees[i] = compiler.Run(forest.Trees()[index], WeightOf(range, index), trees[i].splits);
         }
       });

@@ -115,19 +115,6 @@ struct RowTotals {
   }
 };
 
-/// A thread owns one cell of one output of a row.
-struct Fold {
-  static constexpr int kThreads = kShapRows;
-  ShapTotals t;
-  float* first_part;
-
-  SAPWOOD_DEVICE void operator()() const {
-    std::int64_t const entry = GridThread() / t.padded_rows;
-    RowTotals const totals{t, GridThread() % t.padded_rows, static_cast<int>(entry / t.cells)};
-    first_part[GridThread()] = static_cast<float>(totals.Total(entry % t.cells));
-  }
-};
-
 /// A thread owns one column of one output of a row.
 struct Collect {
   static constexpr int kThreads = kShapRows;
@@ -208,11 +195,6 @@ void TransposeChunk(Chunk const& chunk, std::int64_t stride, float* out) {
   std::int64_t const tiles = DivideUp(chunk.rows, kShapRows);
   Launch(ToColumns{chunk, tiles * kShapRows, stride, out},
          tiles * DivideUp(chunk.columns, ToColumns::kColumns));
-}
-
-void FoldParts(ShapTotals* totals, float* sums) {
-  Launch(Fold{*totals, sums}, totals->padded_rows / kShapRows * totals->cells * totals->outputs);
-  totals->parts = 1;
 }
 
 void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,

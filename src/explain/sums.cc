@@ -16,9 +16,6 @@ constexpr std::int64_t kItemsPerBlock = 8;
 /// A float sum is given no more splits than this, so that rounding does not build up.
 constexpr std::int64_t kSplitsPerPart = 1 << 17;
 constexpr std::int64_t kMostPartsForAccuracy = 64;
-/// Many parts mean few rows, and so few threads for main effects, each of which reads every
-/// partner.
-constexpr int kMostUnfoldedParts = 8;
 constexpr std::int64_t kFloatBytes = sizeof(float);
 
 /// Deals each output's walks into at most `parts` runs of about equal size, the largest first.
@@ -131,12 +128,10 @@ ShapTotals ShapSums::Add(Chunk chunk) const {
                  program.outputs, walks.stack_levels, walks.depth},
                 walks);
   }
-  ShapTotals totals{sums_.data(),    program.pair_cells.data(),
-                    program.cells,   static_cast<std::int32_t>(chunk.rows),
-                    padded_rows,     parts_,
-                    program.columns, program.outputs};
-  if (program.pairs && parts_ > kMostUnfoldedParts) FoldParts(&totals, sums_.data());
-  return totals;
+  return {sums_.data(),    program.pair_cells.data(),
+          program.cells,   static_cast<std::int32_t>(chunk.rows),
+          padded_rows,     parts_,
+          program.columns, program.outputs};
 }
 
 }  // namespace sapwood

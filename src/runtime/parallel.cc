@@ -1,9 +1,6 @@
 #include "runtime/parallel.h"
 
-#include <omp.h>
-
 #include <algorithm>
-#include <atomic>
 #include <exception>
 
 namespace sapwood::runtime {
@@ -18,24 +15,15 @@ void ParallelFor(std::int64_t count, std::int64_t grain, int threads,
     return;
   }
   std::exception_ptr failure;
-  std::atomic<std::int64_t> next{0};
-  auto const take_ranges = [&] {
-    for (std::int64_t i = next++; i < ranges; i = next++) {
-      try {
-        work(count * i / ranges, count * (i + 1) / ranges);
-      } catch (...) {
-#pragma omp critical(sapwood_failure)
-        failure = std::current_exception();
-      }
-    }
-  };
   // OpenMP, because XGBoost's own threads are already there.
-  if (omp_in_parallel() == 0) {
-#pragma omp parallel num_threads(threads)
-    take_ranges();
-  } else {
-#pragma omp taskloop grainsize(1) shared(take_ranges)
-    for (int i = 0; i < threads; ++i) take_ranges();
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+  for (std::int64_t i = 0; i < ranges; ++i) {
+    try {
+      work(count * i / ranges, count * (i + 1) / ranges);
+    } catch (...) {
+#pragma omp critical(sapwood_failure)
+      failure = std::current_exception();
+    }
   }
   if (failure) std::rethrow_exception(failure);
 }

@@ -1,15 +1,11 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "close.h"
 #include "predict/heaps.h"
 #include "reference_model.h"
 #include "runtime/buffer.h"
-#include "runtime/context.h"
 #include "sapwood/error.h"
 #include "setting.h"
 
@@ -177,47 +173,6 @@ TEST(Predict, AddsToTheMarginsChunkByChunk) {
   model->Predict(rows.View(), forest.All(), {on_device.data(), Memory::kDevice}, 1);
   EXPECT_TRUE(Close(on_host, expected, kTolerance));
   EXPECT_TRUE(on_device.ToHost() == on_host);
-}
-
-void Apply(Link link, int outputs, std::vector<double>* margins) {
-  for (auto row = margins->begin(); link != Link::kIdentity && row != margins->end();
-       row += outputs) {
-    std::transform(row, row + outputs, row, [](double margin) { return std::exp(margin); });
-    double const total = std::accumulate(row, row + outputs, 0.0);
-    if (link == Link::kExp) continue;
-    std::transform(row, row + outputs, row,
-                   [&](double odds) { return odds / (link == Link::kSoftmax ? total : 1 + odds); });
-  }
-}
-
-void CheckEnds(TestForest const& forest, int row_count, TreeRange range, Link link,
-               bool by_output) {
-  std::vector<float> const bases{0.5F, by_output ? -1 : 0.5F, by_output ? 2 : 0.5F};
-  Buffer<float> const device_bases{bases};
-  TestRows const rows = forest.Rows(row_count);
-  std::vector<double> expected = forest.Margins(rows, range);
-  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += bases[i % forest.outputs];
-  Apply(link, forest.outputs, &expected);
-  Buffer<float> const out{std::vector<float>(expected.size(), NaN())};
-  BaseScore const start = by_output ? BaseScore{0, device_bases.data()} : BaseScore{bases[0]};
-  forest.OnDevice()->Predict(rows.View(), range, {out.data(), Memory::kDevice, start, link}, 1);
-  EXPECT_TRUE(Close(out.ToHost(), expected, kTolerance));
-}
-
-TEST(Predict, StartsFromBaseScoresAndEndsWithALink) {
-  TestForest const few{{6, 3, 5, 3}};
-  TestForest const many{{600, 1, 5, 3}};
-  int const heap_rows = 64 * runtime::CurrentLimits().processors + 3;
-  for (Link const link : {Link::kIdentity, Link::kSigmoid, Link::kExp, Link::kSoftmax}) {
-    SCOPED_TRACE(testing::Message() << "link " << static_cast<int>(link));
-    for (int const heaps : {0, 1}) {
-      Setting const setting{"_SAPWOOD_HEAPS", heaps};
-      CheckEnds(few, heap_rows, few.All(), link, true);
-      CheckEnds(few, 256, few.All(), link, false);
-      CheckEnds(few, heap_rows, {3, 3, {}}, link, true);
-    }
-    CheckEnds(many, 3, many.All(), link, true);
-  }
 }
 
 TEST(Predict, FollowsAForestThatGainsTreesAndFeatures) {
