@@ -7,7 +7,7 @@ just been loaded, so that preparing its trees counts.
 import functools
 import importlib.util
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import measure
@@ -43,11 +43,12 @@ def lopsided() -> Table:
 DEEP = {"max_depth": 8}
 LEAF_WISE = {"grow_policy": "lossguide", "max_depth": 40, "max_leaves": 128}
 CASES = {
+    # First, because once the profiler has run, every call into the driver takes longer.
+    "100 rows": Case(usual, 500, DEEP, 100, 100, 100),
     "depth 6": Case(usual, 1000, {}, 100_000, 40_000),
     "depth 8": Case(usual, 500, DEEP, 100_000, 20_000),
     "depth 12": Case(usual, 100, {"max_depth": 12}, 40_000, 4_000),
     "depth 16": Case(usual, 20, {"max_depth": 16}, 20_000, 2_000),
-    "100 rows": Case(usual, 500, DEEP, 100, 100, 100),
     "missing values": Case(lambda: binary(1_000_000, 28, missing=0.3), 300, DEEP),
     "2,000 features": Case(lambda: binary(200_000, 2000), 300, DEEP, 20_000, rows=200_000),
     "sparse rows": Case(training.one_hot, 300, DEEP, 5_000),
@@ -105,7 +106,15 @@ def shape_of(model: bytearray) -> Shape:
     return Shape(steps, products, deepest)
 
 
-def nvforest_ms(model: bytearray, x: Any) -> str:
+# A cell of results, or what gives it by profiling. That waits until a model's calls are all timed.
+type Cell = object | Callable[[], str]
+
+
+def runs_for(rows: int) -> int:
+    return 51 if rows <= 1000 else 5
+
+
+def nvforest_ms(model: bytearray, x: Any) -> Cell:
     if importlib.util.find_spec("nvforest") is None or not isinstance(x, cupy.ndarray):
         return ""
     import nvforest
@@ -119,17 +128,19 @@ def nvforest_ms(model: bytearray, x: Any) -> str:
     predict = getattr(forest, "predict_proba", forest.predict)
     predict(x)
     calls = [functools.partial(predict, x, chunk_size=n) for n in (1, 2, 4, 8, 16, 32)]
-    seconds = [measure.timed(call)[0] for call in calls]
-    kernels = measure.kernel_seconds(calls[np.argmin(seconds)])
-    return f"{ms(min(seconds))} / {ms(sum(kernels.values()))}"
+    seconds = [measure.timed(call, runs=runs_for(len(x)))[0] for call in calls]
+    best = calls[np.argmin(seconds)]
+    return lambda: f"{ms(min(seconds))} / {ms(sum(measure.kernel_seconds(best).values()))}"
 
 
-def compare(job: Callable[[xgb.Booster], Any], booster: Callable[[], xgb.Booster]) -> list[str]:
+def compare(
+    job: Callable[[xgb.Booster], Any], booster: Callable[[], xgb.Booster], rows: int
+) -> list[str]:
     """Cells for both times, their ratio and the largest difference."""
     job(booster())
-    ours, found = measure.timed(job, booster)
+    ours, found = measure.timed(job, booster, runs_for(rows))
     with measure.stock():
-        theirs, expected = measure.timed(job, booster)
+        theirs, expected = measure.timed(job, booster, runs_for(rows))
     error = np.abs(tables.on_host(found) - tables.on_host(expected)).max()
     return [ms(ours), ms(theirs), times(theirs, ours), f"{error:.0e}"]
 
@@ -145,7 +156,9 @@ def as_codes(frame: Any) -> Any:
     return cupy.ascontiguousarray(cupy.asarray(frame.assign(**codes).to_numpy("float32")))
 
 
-def race_prediction(name: str, model: bytearray, shape: Shape, rows: Any, rival: bool) -> None:
+def race_prediction(
+    name: str, model: bytearray, shape: Shape, rows: Any, rival: bool
+) -> list[Cell]:
     booster, count = load(model), rows.shape[0]
     with measure.stock():
         booster.inplace_predict(rows[:100])
@@ -154,20 +167,20 @@ def race_prediction(name: str, model: bytearray, shape: Shape, rows: Any, rival:
         booster.inplace_predict(rows)
     # A step reads a node and a value from shared memory.
     floor = 2 * shape.steps * count / measure.lanes_per_second(32)
-    measure.row(
+    return [
         *(name, shape.depth, "predict", f"{count:,}"),
-        *compare(lambda b: b.inplace_predict(rows), lambda: booster),
-        kernel_cell(lambda: booster.inplace_predict(rows), floor),
+        *compare(lambda b: b.inplace_predict(rows), lambda: booster, count),
+        functools.partial(kernel_cell, lambda: booster.inplace_predict(rows), floor),
         nvforest_ms(model, rows) if rival else "",
-    )
+    ]
 
 
-def race(name: str, case: Case) -> None:
+def race(name: str, case: Case) -> Iterator[list[Cell]]:
     x, model = trained(case)
     shape, booster, rows = shape_of(model), load(model), repeated(x, case.rows)
-    race_prediction(name, model, shape, rows, "multi_strategy" not in case.params)
+    yield race_prediction(name, model, shape, rows, "multi_strategy" not in case.params)
     if hasattr(x, "iloc"):
-        race_prediction(f"{name}, as codes", model, shape, as_codes(rows), True)
+        yield race_prediction(f"{name}, as codes", model, shape, as_codes(rows), True)
     # For each point a split takes seven multiplies or adds, and about as many for its partners.
     for job, count, operations in (
         ("contribs", case.shap_rows, 7),
@@ -184,12 +197,12 @@ def race(name: str, case: Case) -> None:
         with measure.stock():
             explain(booster, matrix=xgb.DMatrix(repeated(x, 64)))
         floor = operations * shape.products * count / measure.lanes_per_second(128)
-        cells = compare(explain, lambda: load(model))
-        measure.row(
-            *(name, shape.depth, job, f"{count:,}", *cells),
-            kernel_cell(lambda: explain(booster), floor),
+        yield [
+            *(name, shape.depth, job, f"{count:,}"),
+            *compare(explain, lambda: load(model), count),
+            functools.partial(kernel_cell, functools.partial(explain, booster), floor),
             "",
-        )
+        ]
 
 
 def through_shap() -> None:
@@ -197,7 +210,7 @@ def through_shap() -> None:
 
     x, model = trained(CASES["depth 8"])
     rows = tables.on_host(x[:100_000])
-    cells = compare(lambda b: shap.TreeExplainer(b)(rows).values, lambda: load(model))
+    cells = compare(lambda b: shap.TreeExplainer(b)(rows).values, lambda: load(model), len(rows))
     measure.row("depth 8", 8, "shap.TreeExplainer", f"{len(rows):,}", *cells, "", "")
 
 
@@ -207,6 +220,7 @@ if __name__ == "__main__":
         *("kernels / floor ms", "nvForest / its kernels ms"),
     )
     for each in filter(measure.wanted, CASES):
-        race(each, CASES[each])
+        for line in list(race(each, CASES[each])):
+            measure.row(*(cell() if callable(cell) else cell for cell in line))
     if measure.wanted("shap"):
         through_shap()

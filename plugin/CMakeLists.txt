@@ -11,9 +11,10 @@ endif()
 function(sapwood_plugin kind)
   set(target sapwood_plugin_${kind})
   add_library(${target} MODULE array_prediction.cc backends.cc bin_pages.cc collective.cc cuts.cc
-              device_matrix.cc device_request.cc evaluation.cc host_output.cc install.cc ledger.cc
-              losses.cc matrix_cache.cc predictor.cc python_calls.cc quantise.cc resident_scores.cc
-              serve.cc shortcuts.cc tables.cc tree_booster.cc trees.cc updater.cc ${ARGN})
+              device_matrix.cc device_request.cc evaluation.cc head_start.cc host_output.cc
+              install.cc ledger.cc losses.cc matrix_cache.cc predictor.cc python_calls.cc quantise.cc
+              resident_scores.cc serve.cc shortcuts.cc tables.cc tree_booster.cc trees.cc updater.cc
+              ${ARGN})
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PRIVATE xgboost_headers xgboost_host OpenMP::OpenMP_CXX
                                           ${CMAKE_DL_LIBS})

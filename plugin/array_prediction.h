@@ -16,6 +16,8 @@ struct ArrayRequest {
   std::int64_t value_bytes;  ///< Of a float or a double.
   std::int64_t device;       ///< Negative for host memory.
   std::int64_t stream;       ///< The one that writes device memory, as in CUDA's array interface.
+  float* out;                ///< With device memory, for the result.
+  std::int64_t out_width;
   std::int32_t first_round;
   std::int32_t end_round;
   std::int32_t wants_margins;
@@ -23,7 +25,9 @@ struct ArrayRequest {
 };
 
 struct ArrayResult {
-  float const* data;  ///< On the array's side, until this thread's next prediction.
+  /// In host memory, until this thread's next prediction; or the request's `out`; or null if that
+  /// has the wrong width.
+  float const* data;
   std::int64_t width;
 };
 

@@ -11,7 +11,7 @@ namespace {
 using xgboost::EllpackPage;
 using xgboost::GHistIndexMatrix;
 
-BinPage Describe(GHistIndexMatrix const& page) {
+BinPage BinsOf(GHistIndexMatrix const& page) {
   auto const rows = static_cast<std::int64_t>(page.Size());
   if (page.IsDense())
     return {rows, DenseBins{page.index.data<void>(), page.index.GetBinTypeSize()}};
@@ -58,7 +58,7 @@ BinSource BinPages::Source() const {
         use(DescribeEllpack(page));
     } else {
       for (auto const& page : matrix_->GetBatches<GHistIndexMatrix>(&ctx_, batch_))
-        use(Describe(page));
+        use(BinsOf(page));
     }
   };
   return source;

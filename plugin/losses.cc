@@ -10,10 +10,16 @@
 namespace sapwood::plugin {
 namespace {
 
-std::optional<float> Parse(std::string_view text) {
+std::optional<float> ParseFloat(std::string_view text) {
   float value = 0;
   if (std::from_chars(text.begin(), text.end(), value).ptr != text.end()) return {};
   return value;
+}
+
+xgboost::Json ConfigOf(xgboost::ObjFunction const& objective) {
+  xgboost::Json config{xgboost::Object{}};
+  objective.SaveConfig(&config);
+  return config;
 }
 
 struct KnownLoss {
@@ -37,13 +43,12 @@ std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaI
       {"multi:softmax", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
       {"multi:softprob", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
   };
-  xgboost::Json config{xgboost::Object{}};
-  objective.SaveConfig(&config);
+  xgboost::Json const config = ConfigOf(objective);
   auto const found = known.find(xgboost::get<xgboost::String const>(config["name"]));
   if (found == known.end()) return {};
   KnownLoss const& loss = found->second;
   std::optional<float> const parameter =
-      Parse(xgboost::get<xgboost::String const>(config[loss.section][loss.parameter]));
+      ParseFloat(xgboost::get<xgboost::String const>(config[loss.section][loss.parameter]));
   bool const by_class = loss.kind == Loss::kSoftmax;
   if (!parameter || (by_class && *parameter != static_cast<float>(outputs)) ||
       info.labels.Shape(0) != info.num_row_ ||
@@ -52,6 +57,27 @@ std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaI
     return {};
   }
   return Loss{loss.kind, *parameter};
+}
+
+std::optional<Link> LinkOf(xgboost::ObjFunction const& objective) {
+  static auto const& known = *new std::map<std::string, Link>{
+      {"reg:squarederror", Link::kIdentity},
+      {"reg:squaredlogerror", Link::kIdentity},
+      {"reg:pseudohubererror", Link::kIdentity},
+      {"reg:absoluteerror", Link::kIdentity},
+      {"binary:logitraw", Link::kIdentity},
+      {"rank:ndcg", Link::kIdentity},
+      {"rank:map", Link::kIdentity},
+      {"rank:pairwise", Link::kIdentity},
+      {"reg:logistic", Link::kSigmoid},
+      {"binary:logistic", Link::kSigmoid},
+      {"reg:gamma", Link::kExp},
+      {"reg:tweedie", Link::kExp},
+      {"count:poisson", Link::kExp},
+      {"multi:softprob", Link::kSoftmax},
+  };
+  auto const found = known.find(xgboost::get<xgboost::String const>(ConfigOf(objective)["name"]));
+  return found == known.end() ? std::nullopt : std::optional{found->second};
 }
 
 std::optional<Metric> MetricOf(xgboost::Metric const& metric, xgboost::MetaInfo const& info) {
@@ -72,7 +98,7 @@ std::optional<Metric> MetricOf(xgboost::Metric const& metric, xgboost::MetaInfo 
   if (!info.group_ptr_.empty()) return {};
   if (auto const found = known.find(name); found != known.end()) return Metric{found->second};
   if (name.substr(0, kTweedie.size()) != kTweedie) return {};
-  std::optional<float> const power = Parse(name.substr(kTweedie.size()));
+  std::optional<float> const power = ParseFloat(name.substr(kTweedie.size()));
   return power ? std::optional{Metric{Metric::kTweedie, *power}} : std::nullopt;
 }
 

@@ -14,6 +14,9 @@ namespace sapwood::plugin {
 std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaInfo const& info,
                            std::size_t outputs);
 
+/// Nothing unless the engine's link gives the bits of the objective's own GPU code.
+std::optional<Link> LinkOf(xgboost::ObjFunction const& objective);
+
 std::optional<Metric> MetricOf(xgboost::Metric const& metric, xgboost::MetaInfo const& info);
 
 }  // namespace sapwood::plugin

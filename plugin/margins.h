@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends.h"
@@ -15,6 +16,15 @@ inline Margins ToMargins(xgboost::Context const* ctx, Device const& device,
   if (!device.shares_cuda) return {predictions->HostPointer(), Memory::kHost};
   predictions->SetDevice(ctx->Device());
   return {predictions->DevicePointer(), Memory::kDevice};
+}
+
+/// Nothing if there are several, in memory that the device cannot read.
+inline std::optional<BaseScore> BaseScoreOn(xgboost::Context const* ctx, Device const& device,
+                                            xgboost::gbm::GBTreeModel const& model) {
+  auto const scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
+  if (scores.Size() == 1) return BaseScore{scores(0)};
+  if (!device.shares_cuda || scores.Size() != model.learner_model_param->OutputLength()) return {};
+  return BaseScore{0, model.learner_model_param->BaseScore(ctx).Values().data()};
 }
 
 /// One margin for each output.

@@ -1,5 +1,6 @@
 #include "predictor.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -60,21 +61,46 @@ void Predictor::Forget() {
   model_.reset();
 }
 
+Predictor::Home Predictor::HomeOf(Device const& device, GBTreeModel const& model) {
+  xgboost::LearnerModelParam const& shape = *model.learner_model_param;
+  return {device, shape.num_feature, static_cast<int>(shape.OutputLength())};
+}
+
 std::shared_ptr<Model> Predictor::ModelOn(Device const& device, GBTreeModel const& model,
                                           int tree_end) const {
+  return ModelOn(HomeOf(device, model), model, tree_end, ctx_->Threads());
+}
+
+std::shared_ptr<Model> Predictor::ModelOn(Home const& home, GBTreeModel const& model, int tree_end,
+                                          int threads) const {
   std::unique_lock lock{mutex_};
-  if (model_ == nullptr || device != device_) {
-    model_ = device.engine->MakeModel(device.ordinal, model.learner_model_param->num_feature,
-                                      static_cast<int>(model.learner_model_param->OutputLength()));
-    device_ = device;
+  if (model_ == nullptr || home.device != home_.device || home.features != home_.features ||
+      home.outputs != home_.outputs) {
+    model_ = home.device.engine->MakeModel(home.device.ordinal, home.features, home.outputs);
+    home_ = home;
   }
   std::shared_ptr<Model> held = model_;
   auto const outputs = model.tree_info.ConstHostSpan();
   lock.unlock();
   held->Extend(
       tree_end, [&](int i) { return ReadTree(*model.trees[i], static_cast<int>(outputs[i])); },
-      ctx_->Threads());
+      threads);
   return held;
+}
+
+void Predictor::PrepareShap(Device const& device, GBTreeModel const& model, int tree_end,
+                            bool interactions, int threads) const {
+  if (model.trees.empty()) return;
+  // A guess from the trees. If it is wrong, the call that follows starts again.
+  xgboost::RegTree const& tree = *model.trees.front();
+  auto const groups = model.tree_info.ConstHostSpan();
+  auto const outputs =
+      std::max(tree.NumTargets(), *std::max_element(groups.begin(), groups.end()) + 1);
+  constexpr unsigned kLargestGuess = 1 << 20;  // A damaged file must not cost much memory.
+  if (std::max(outputs, tree.NumFeatures()) > kLargestGuess) return;
+  TreeRange const range = RangeOf(model, 0, tree_end);
+  ModelOn({device, tree.NumFeatures(), static_cast<int>(outputs)}, model, range.end, threads)
+      ->PrepareShap(range, interactions, threads);
 }
 
 void Predictor::WithCpu(Use const& use) const {
@@ -137,11 +163,10 @@ void Predictor::PredictTable(Device const& device, Table const& table,
                              int tree_begin, int tree_end) const {
   TreeRange const range = RangeOf(model, tree_begin, tree_end);
   std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
-  auto const base_scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
-  // The engine fills in one base score sooner: XGBoost would wait for that, or upload it.
-  std::optional<float> start;
-  if (base_scores.Size() == 1 && info.base_margin_.Empty() && range.begin < range.end) {
-    start = base_scores(0);
+  // The engine fills in base scores sooner: XGBoost would wait for that, or upload them.
+  std::optional<BaseScore> const start =
+      info.base_margin_.Empty() ? BaseScoreOn(ctx_, device, model) : std::nullopt;
+  if (start) {
     if (ctx_->IsCUDA()) out->SetDevice(ctx_->Device());
     out->Resize(0);
     out->Resize(info.num_row_ * model.learner_model_param->OutputLength());
@@ -151,6 +176,16 @@ void Predictor::PredictTable(Device const& device, Table const& table,
   Margins margins = ToMargins(ctx_, device, out);
   margins.start = start;
   held->Predict(table, range, margins, ctx_->Threads());
+}
+
+void Predictor::PredictInto(Device const& device, Table const& table, GBTreeModel const& model,
+                            Link link, float* out, int tree_begin, int tree_end) const {
+  std::optional<BaseScore> const start = BaseScoreOn(ctx_, device, model);
+  if (!start) throw Unsupported{"the device cannot read the base scores"};
+  TreeRange const range = RangeOf(model, tree_begin, tree_end);
+  int const threads = ctx_->Threads();  // It makes a system call.
+  ModelOn(HomeOf(device, model), model, range.end, threads)
+      ->Predict(table, range, {out, Memory::kDevice, start, link}, threads);
 }
 
 bool Predictor::InplacePredict(std::shared_ptr<DMatrix> proxy, GBTreeModel const& model,

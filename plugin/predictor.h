@@ -27,12 +27,18 @@ class Predictor : public xgboost::Predictor {
   /// Trees that it has seen have changed. New ones at the end need no notice.
   void Forget();
 
-  /// These two throw `Unsupported` rather than fall back. The first adds the trees from
+  /// These four throw `Unsupported` rather than fall back. The first adds the trees from
   /// `tree_begin` on, and may have added some of them by then.
   void AddTrees(Device const& device, xgboost::DMatrix* matrix, GBTreeModel const& model,
                 int tree_begin, Margins margins) const;
   void PredictTable(Device const& device, Table const& table, xgboost::MetaInfo const& info,
                     GBTreeModel const& model, Floats* out, int tree_begin, int tree_end) const;
+  /// `out` is device memory.
+  void PredictInto(Device const& device, Table const& table, GBTreeModel const& model, Link link,
+                   float* out, int tree_begin, int tree_end) const;
+  /// Reads nothing that the learner sets when it is configured.
+  void PrepareShap(Device const& device, GBTreeModel const& model, int tree_end, bool interactions,
+                   int threads) const;
 
   void Configure(xgboost::Args const& args) override { stock_->Configure(args); }
   void InitOutPredictions(xgboost::MetaInfo const& info, Floats* out,
@@ -60,9 +66,19 @@ class Predictor : public xgboost::Predictor {
                                        bool approximate) const override;
 
  private:
+  /// What the engine's copy of the model was made for.
+  struct Home {
+    Device device;
+    std::int64_t features{0};
+    int outputs{0};
+  };
+
   /// The engine's copy of the model, with at least the trees before `tree_end`.
   std::shared_ptr<Model> ModelOn(Device const& device, GBTreeModel const& model,
                                  int tree_end) const;
+  static Home HomeOf(Device const& device, GBTreeModel const& model);
+  std::shared_ptr<Model> ModelOn(Home const& home, GBTreeModel const& model, int tree_end,
+                                 int threads) const;
   void Explain(Device const& device, xgboost::DMatrix* matrix, Floats* out,
                GBTreeModel const& model, int tree_end, bool interactions) const;
   using Use = std::function<void(xgboost::Predictor const&)>;
@@ -74,7 +90,7 @@ class Predictor : public xgboost::Predictor {
   std::unique_ptr<xgboost::Predictor> stock_;
   MakePredictor make_cpu_;
   mutable std::mutex mutex_;
-  mutable Device device_;
+  mutable Home home_;
   mutable std::shared_ptr<Model> model_;
 };
 

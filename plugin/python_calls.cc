@@ -14,6 +14,7 @@
 #include "common/api_entry.h"
 #include "device_request.h"
 #include "evaluation.h"
+#include "head_start.h"
 #include "matrix_cache.h"
 #include "quantise.h"
 #include "shortcuts.h"
@@ -81,7 +82,10 @@ SAPWOOD_EXPORT SapwoodLeastOffered() { return 1 << 18; }
 SAPWOOD_EXPORT SapwoodXGBoosterPredictFromDMatrix(void* booster, void* matrix, char const* config,
                                                   bst_ulong const** shape, bst_ulong* dimensions,
                                                   float const** out) {
-  if (XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) return -1;
+  if (plugin::ConfigureWithHeadStart(static_cast<xgboost::Learner*>(booster), config) != 0 ||
+      XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) {
+    return -1;
+  }
   auto const& learner = *static_cast<xgboost::Learner*>(booster);
   auto& result = learner.GetThreadLocal().prediction_entry.predictions;
   if (result.Size() >= static_cast<std::size_t>(SapwoodLeastOffered()) &&

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "private_member.h"
+#include "sapwood/prefetch.h"
 #include "tree/io_utils.h"
 #include "tree/tree_view.h"
 
@@ -121,7 +122,10 @@ void WriteVectorTree(GrownTree const& grown, float learning_rate, xgboost::Conte
 
 Tree ReadTree(RegTree const& tree, int output) {
   if (!tree.IsMultiTarget()) {
-    Tree read = ReadNodes(tree.HostScView());
+    auto const view = tree.HostScView();
+    Prefetch(view.nodes, view.Size());
+    Prefetch(view.stats, view.Size());
+    Tree read = ReadNodes(view);
     read.output = output;
     return read;
   }

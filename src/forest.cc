@@ -127,13 +127,16 @@ void Forest::NameColumns(std::vector<FlatTree>* fresh, int threads) {
 void Forest::Extend(int trees, std::function<Tree(int)> const& read, int threads) {
   auto const first = static_cast<int>(trees_.size());
   std::vector<FlatTree> fresh(std::max(0, trees - first));
-  runtime::ParallelFor(static_cast<std::int64_t>(fresh.size()), kTreesPerTask, threads,
-                       [&](std::int64_t begin, std::int64_t end) {
-                         for (auto i = static_cast<int>(begin); i < end; ++i) {
-                           fresh[i] = Flatten(read(first + i), first + i, Features(), outputs_);
-                         }
-                       });
+  runtime::ParallelFor(
+      static_cast<std::int64_t>(fresh.size()), kTreesPerTask, threads,
+      [&](std::int64_t begin, std::int64_t end) {
+        for (auto i = static_cast<int>(begin); i < end; ++i) {
+          fresh[i] = Flatten(read(first + i), first + i, Features(), outputs_);
+        }
+      },
+      runtime::kManyRanges);
   if (Features() > kAlwaysUsedFeatures) NameColumns(&fresh, threads);
+  if (trees_.empty()) trees_.swap(fresh);
   for (FlatTree& tree : fresh) trees_.push_back(std::move(tree));
 }
 

@@ -95,7 +95,8 @@ class DeviceModel : public Model {
   }
 
   void Predict(Table const& table, TreeRange range, Margins margins, int threads) override {
-    if (range.begin == range.end || table.rows == 0) return;
+    bool const idle = range.begin == range.end && !margins.start && margins.link == Link::kIdentity;
+    if (idle || table.rows == 0) return;
     runtime::DeviceScope const scope{device_};
     std::shared_lock lock{mutex_};
     std::shared_ptr<HeapForest const> const heaps = HeapsFor(table.rows, range, threads);
@@ -103,24 +104,29 @@ class DeviceModel : public Model {
     Buffer<float> weights;
     if (heaps == nullptr) weights = Buffer<float>{{range.weights.begin(), range.weights.end()}};
     int const outputs = forest_.Outputs();
-    Walking const walking{walk_.View(outputs), range.begin, range.end, weights.data(), false};
+    bool const starts = margins.start.has_value();
+    BaseScore const base = margins.start.value_or(BaseScore{});
+    WalkView const view = walk_.View(outputs);
 
     RowFeed feed{table, forest_.FeatureOfColumn(), Map(), threads};
     HostOutput output;
     std::int64_t rows = feed.ComfortableRows();
     if (margins.memory == Memory::kHost) {
-      output = {outputs, [&] { return margins.data; }, !margins.start};
+      output = {outputs, [&] { return margins.data; }, !starts};
       rows = std::min(rows, RowsForResults(outputs));
     }
     bool begun = false;
     try {
       feed.Run(rows, output, [&](Chunk const& chunk, std::int64_t first_row, float* out) {
         if (margins.memory == Memory::kDevice) out = margins.data + first_row * outputs;
-        if (margins.start) StartMargins(*margins.start, chunk.rows * outputs, out);
         if (heaps != nullptr) {
+          WalkTrees({view, 0, 0, nullptr, false, starts, base}, chunk, out);
           WalkHeaps(heaps->View(), chunk, out);
+          WalkTrees({view, 0, 0, nullptr, false, false, {}, margins.link}, chunk, out);
         } else {
-          WalkTrees(walking, chunk, out);
+          WalkTrees(
+              {view, range.begin, range.end, weights.data(), false, starts, base, margins.link},
+              chunk, out);
         }
         begun = true;
       });
@@ -157,6 +163,12 @@ class DeviceModel : public Model {
     Explain(table, range, intercepts, allocate, threads, true);
   }
 
+  void PrepareShap(TreeRange range, bool interactions, int threads) override {
+    runtime::DeviceScope const scope{device_};
+    std::shared_lock const lock{mutex_};
+    ProgramFor(range, interactions, threads);
+  }
+
   std::unique_ptr<Explainer> MakeExplainer(TreeRange range, int threads) override {
     return MakeDeviceExplainer({this, forest_, Map(), range, device_, threads});
   }
@@ -185,7 +197,8 @@ class DeviceModel : public Model {
   /// Null until these trees have been walked enough to pay for heaps. Both give the same bits.
   std::shared_ptr<HeapForest const> HeapsFor(std::int64_t rows, TreeRange const& range,
                                              int threads) {
-    if (rows < kHeapRowsPerProcessor * runtime::CurrentLimits().processors) {
+    if (range.begin == range.end ||
+        rows < kHeapRowsPerProcessor * runtime::CurrentLimits().processors) {
       return nullptr;
     }
     double steps = 0;
@@ -201,12 +214,16 @@ class DeviceModel : public Model {
     return heaps_.Get(range, [&] { return HeapForest::Make(forest_, range, threads); });
   }
 
+  std::shared_ptr<ShapProgram const> ProgramFor(TreeRange const& range, bool pairs, int threads) {
+    return programs_[pairs ? 1 : 0].Get(
+        range, [&] { return std::make_shared<ShapProgram>(forest_, range, pairs, threads); });
+  }
+
   void Explain(Table const& table, TreeRange const& range, Intercepts intercepts,
                AllocateOutput const& allocate, int threads, bool pairs) {
     runtime::DeviceScope const scope{device_};
     std::shared_lock const lock{mutex_};
-    std::shared_ptr<ShapProgram const> const program = programs_[pairs ? 1 : 0].Get(
-        range, [&] { return std::make_shared<ShapProgram>(forest_, range, pairs, threads); });
+    std::shared_ptr<ShapProgram const> const program = ProgramFor(range, pairs, threads);
     RowFeed feed{table, forest_.FeatureOfColumn(), Map(), threads};
     ExplainRows({*program, forest_, Map(), intercepts, allocate}, table.rows, &feed);
   }

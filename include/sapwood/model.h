@@ -40,12 +40,21 @@ struct TreeRange {
   Span<float const> weights;  ///< Indexed by tree from 0; empty means 1.
 };
 
+/// What margins are before any tree.
+struct BaseScore {
+  float value{0};
+  float const* by_output{nullptr};  ///< If not null, these instead. They are in device memory.
+};
+
+/// From margins to predictions.
+enum class Link : std::uint8_t { kIdentity, kSigmoid, kExp, kSoftmax };
+
 /// Rows x outputs, row-major.
 struct Margins {
   float* data{nullptr};
   Memory memory{Memory::kHost};
-  /// If set, it stands for all that they hold. The range of trees must not then be empty.
-  std::optional<float> start{std::nullopt};
+  std::optional<BaseScore> start{std::nullopt};  ///< If set, it stands for all that they hold.
+  Link link{Link::kIdentity};                    ///< Applied after the last tree.
 };
 
 /// What each row's margin starts from, in host memory: one value per output, or per row and output.
@@ -76,6 +85,9 @@ class Model {
   /// Rows x outputs x (features + 1) x (features + 1).
   virtual void ShapInteractions(Table const& table, TreeRange range, Intercepts intercepts,
                                 AllocateOutput const& allocate, int threads) = 0;
+
+  /// Does now what the first of those two calls on this range would have to.
+  virtual void PrepareShap(TreeRange range, bool interactions, int threads) = 0;
 
   /// While it is in use the model must not grow, and the model and the range's weights must live.
   [[nodiscard]] virtual std::unique_ptr<Explainer> MakeExplainer(TreeRange range, int threads) = 0;

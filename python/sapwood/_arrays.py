@@ -7,11 +7,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-_REQUEST = struct.Struct("Pqqqqqiiif")
+_REQUEST = struct.Struct("PqqqqqPqiiif")
 _Result = ctypes.c_int64 * 2
 _HOST = -1
-# CUDA's numbers.
-_LEGACY_STREAM, _THREAD_STREAM, _DEVICE_TO_DEVICE = 1, 2, 3
+_LEGACY_STREAM = 1  # CUDA's number for it.
 
 
 def _locate(data: Any) -> tuple[int, int, int] | None:
@@ -26,8 +25,13 @@ def _locate(data: Any) -> tuple[int, int, int] | None:
         place = data.data.ptr, device, cupy.cuda.get_current_stream(device).ptr or _LEGACY_STREAM
     else:
         return None
-    plain = data.ndim == 2 and data.flags.c_contiguous and data.dtype.str in ("<f4", "<f8")
+    dtype = data.dtype
+    plain = data.ndim == 2 and data.flags.c_contiguous and dtype.char in "fd" and dtype.isnative
     return place if plain and place[0] % data.itemsize == 0 else None
+
+
+def _shape(rows: int, width: int, strict: bool) -> tuple[int, ...]:
+    return (rows, width) if width > 1 or strict else (rows,)
 
 
 def predict_array(
@@ -48,26 +52,24 @@ def predict_array(
     if unknown or base_margin is not None or (place := _locate(data)) is None:
         return None
     (address, device, stream), (rows, columns) = place, data.shape
-    try:
-        request = _REQUEST.pack(
-            *(address, rows, columns, data.itemsize, device, stream, *iteration_range),
-            *(predict_type == "margin", missing),
-        )
-    except (struct.error, OverflowError, TypeError):
-        return None
-    found = _Result()
-    if not call(booster, request, found):
-        return None
-    source, width = found
-    shape = (rows, width) if width > 1 or strict_shape else (rows,)
-    if device == _HOST:
-        values = (ctypes.c_float * (rows * width)).from_address(source)
-        return sys.modules["numpy"].ndarray(shape, "float32", values).copy()
-    cupy = sys.modules["cupy"]
-    out = cupy.ndarray(shape, "float32")
-    # On XGBoost's stream, for which the legacy one waits by itself.
-    runtime = cupy.cuda.runtime
-    runtime.memcpyAsync(out.data.ptr, source, out.nbytes, _DEVICE_TO_DEVICE, _THREAD_STREAM)
-    if stream not in (_LEGACY_STREAM, _THREAD_STREAM):
-        runtime.streamSynchronize(_THREAD_STREAM)
-    return out
+    # A result on the device is written in place. The plugin says if it needs another width.
+    out: Any = None if device == _HOST else type(data)(_shape(rows, 1, strict_shape), "float32")
+    found = _Result(0, 1)
+    while True:
+        try:
+            request = _REQUEST.pack(
+                *(address, rows, columns, data.itemsize, device, stream),
+                *(0 if out is None else out.data.ptr, found[1], *iteration_range),
+                *(predict_type == "margin", missing),
+            )
+        except (struct.error, OverflowError, TypeError):
+            return None
+        if not call(booster, request, found):
+            return None
+        if found[0]:
+            break
+        out = type(data)(_shape(rows, found[1], strict_shape), "float32")
+    if out is not None:
+        return out
+    values = (ctypes.c_float * (rows * found[1])).from_address(found[0])
+    return type(data)(_shape(rows, found[1], strict_shape), "float32", values).copy()

@@ -112,12 +112,12 @@ class PathLister {
 
 Paths ListPaths(ExplainedModel const& model) {
   std::vector<ShapSplit> splits(CountSplits(model.forest, model.range));
-  std::vector<CompiledTree> const trees =
+  CompiledForest const compiled =
       CompileTrees(model.forest, model.range, false, model.threads, splits.data());
   Paths all;
-  for (std::size_t i = 0; i < trees.size(); ++i) {
+  for (std::size_t i = 0; i < compiled.trees.size(); ++i) {
     FlatTree const& flat = model.forest.Trees()[model.range.begin + i];
-    PathLister{trees[i], flat.HasVectorLeaves() ? 0 : flat.output, &all}.Run();
+    PathLister{compiled.trees[i], flat.HasVectorLeaves() ? 0 : flat.output, &all}.Run();
     if (std::max(all.conditions.size(), all.sets.size()) >> 32 != 0) {
       throw Unsupported{"the model's paths have more than 2^32 conditions or categories"};
     }

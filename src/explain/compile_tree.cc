@@ -1,12 +1,14 @@
 #include "explain/compile_tree.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <limits>
 
 #include "explain/quadrature.h"
 #include "runtime/parallel.h"
 #include "sapwood/error.h"
+#include "sapwood/prefetch.h"
 
 namespace sapwood {
 namespace {
@@ -27,29 +29,22 @@ float Share(float cover, float parent) {
 /// Serves one tree after another, so that its arrays stay in the cache.
 class Compiler {
  public:
-  Compiler(int outputs, int columns, bool pairs)
-      : outputs_{outputs}, pairs_{pairs}, known_(columns) {}
+  Compiler(int outputs, int columns, bool pairs, std::atomic<std::uint32_t*>* free_steps)
+      : outputs_{outputs}, pairs_{pairs}, free_steps_{free_steps}, known_(columns) {}
 
-  /// `splits` has room for exactly the tree's.
-  CompiledTree Run(FlatTree const& tree, float weight, Span<ShapSplit> splits) {
+  /// `out` comes with room for exactly the tree's splits and expected values.
+  void Run(FlatTree const& tree, float weight, CompiledTree* out) {
     tree_ = &tree;
     weight_ = weight;
-    out_ = {};
-    out_.splits = splits;
-    bool const vector = tree.HasVectorLeaves();
-    out_.expected_values.resize(vector ? outputs_ : 1);
-    if (splits.empty()) {
+    out_ = std::move(*out);
+    expected_.assign(out_.expected_values.size(), 0);
+    if (out_.splits.empty()) {
       AddLeaf(0, 1);
-      return std::move(out_);
+    } else {
+      Plan(AddSplits());
     }
-    int const needed = PointsFor(AddSplits(), static_cast<std::int64_t>(splits.size()) + 1);
-    out_.walks = DivideUp(needed, vector ? kVectorPoints : kMaxPoints);
-    out_.points = vector ? kVectorPoints
-                         : *std::lower_bound(std::begin(kPointChoices), std::end(kPointChoices),
-                                             DivideUp(needed, out_.walks));
-    AddSteps(RegisterHeight(out_.points, vector, pairs_));
-    if (pairs_) ChoosePairForm(vector);
-    return std::move(out_);
+    std::copy(expected_.begin(), expected_.end(), out_.expected_values.begin());
+    *out = std::move(out_);
   }
 
  private:
@@ -85,6 +80,18 @@ class Compiler {
     ShapStep step;
   };
 
+  /// For paths of at most this many distinct features.
+  void Plan(int features) {
+    bool const vector = tree_->HasVectorLeaves();
+    int const needed = PointsFor(features, static_cast<std::int64_t>(out_.splits.size()) + 1);
+    out_.walks = DivideUp(needed, vector ? kVectorPoints : kMaxPoints);
+    out_.points = vector ? kVectorPoints
+                         : *std::lower_bound(std::begin(kPointChoices), std::end(kPointChoices),
+                                             DivideUp(needed, out_.walks));
+    AddSteps(RegisterHeight(out_.points, vector, pairs_));
+    if (pairs_) ChoosePairForm(vector);
+  }
+
   /// A walk may take more points than it needs, for the slots that come with them.
   void ChoosePairForm(bool vector) {
     out_.form = ShapForm::kPairs;
@@ -104,7 +111,7 @@ class Compiler {
   float AddLeaf(std::uint32_t id, double reach) {
     FlatNode const& node = tree_->nodes[id];
     if (tree_->HasVectorLeaves()) return AddVectorLeaf(node, reach);
-    out_.expected_values[0] += reach * node.value * weight_;
+    expected_[0] += reach * node.value * weight_;
     return node.value * weight_;
   }
 
@@ -113,7 +120,7 @@ class Compiler {
     out_.leaf_vectors.resize(start + RoundUp(outputs_, kOutputsPerWalk));
     for (int k = 0; k < outputs_; ++k) {
       float const value = tree_->leaf_vectors[node.Offset() + k];
-      out_.expected_values[k] += reach * value * weight_;
+      expected_[k] += reach * value * weight_;
       out_.leaf_vectors[start + k] = value * weight_;
     }
     return BitCast<float>(start);
@@ -241,17 +248,21 @@ class Compiler {
       pending_.push_back({index, kCross});
       pending_.push_back({split.test.Is(ShapTest::kLeftIsLeaf) ? -1 : index + 1, kEnter});
     }
-    out_.steps = steps_;
+    auto const count = static_cast<std::ptrdiff_t>(steps_.size());
+    out_.steps = {free_steps_->fetch_add(count), steps_.size()};
+    std::copy(steps_.begin(), steps_.end(), out_.steps.begin());
   }
 
   int outputs_;
   bool pairs_;
+  std::atomic<std::uint32_t*>* free_steps_;
   std::vector<Known> known_;  // By column, for the current path.
   std::vector<Undo> path_;
   std::vector<Visit> visits_;
   std::vector<Shape> shape_;
   std::vector<PendingStep> pending_;
   std::vector<std::uint32_t> steps_;
+  std::vector<double> expected_;
 
   FlatTree const* tree_{nullptr};
   float weight_{1};
@@ -268,27 +279,46 @@ std::size_t CountSplits(Forest const& forest, TreeRange const& range) {
   return splits;
 }
 
-std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& range, bool pairs,
-                                       int threads, ShapSplit* splits) {
+CompiledForest CompileTrees(Forest const& forest, TreeRange const& range, bool pairs, int threads,
+                            ShapSplit* splits) {
   if (forest.Columns() >= (pairs ? 1 << 15 : 1 << ShapTest::kColumnBits)) {
     throw Unsupported{"the model uses too many features to explain on the device"};
   }
-  std::vector<CompiledTree> trees(range.end - range.begin);
+  auto const width = [&](int i) -> std::size_t {
+    return forest.Trees()[i].HasVectorLeaves() ? forest.Outputs() : 1;
+  };
+  CompiledForest out;
+  std::size_t values = 0;
+  for (int i = range.begin; i < range.end; ++i) values += width(i);
+  out.expected_values.resize(values);
+  out.trees.resize(range.end - range.begin);
+  std::size_t split = 0;
+  std::size_t value = 0;
   for (int i = range.begin; i < range.end; ++i) {
     FlatTree const& tree = forest.Trees()[i];
     if (tree.depth > kNoLevel) throw Unsupported{"a tree is more than 65,535 levels deep"};
-    trees[i - range.begin].splits = {splits, SplitsOf(tree)};
-    splits += SplitsOf(tree);
+    out.trees[i - range.begin].splits = {splits + split, SplitsOf(tree)};
+    out.trees[i - range.begin].expected_values = {&out.expected_values[value], width(i)};
+    split += SplitsOf(tree);
+    value += width(i);
   }
-  runtime::ParallelFor(
-      range.end - range.begin, 1, threads, [&](std::int64_t begin, std::int64_t end) {
-        Compiler compiler{forest.Outputs(), forest.Columns(), pairs};
-        for (std::int64_t i = begin; i < end; ++i) {
-          auto const index = static_cast<int>(range.begin + i);
-          trees[i] = compiler.Run(forest.Trees()[index], WeightOf(range, index), trees[i].splits);
-        }
-      });
-  return trees;
+  // NOLINTNEXTLINE(modernize-make-unique): it would fill, and most of this stays untouched.
+  out.steps.reset(new std::uint32_t[kMostStepsPerSplit * split]);
+  std::atomic<std::uint32_t*> free_steps{out.steps.get()};
+  auto const compile = [&](std::int64_t begin, std::int64_t end) {
+    Compiler compiler{forest.Outputs(), forest.Columns(), pairs, &free_steps};
+    for (std::int64_t i = begin; i < end; ++i) {
+      auto const index = static_cast<int>(range.begin + i);
+      FlatTree const& tree = forest.Trees()[index];
+      // It is walked out of order, and is likely to be in the cache of the core that flattened it.
+      Prefetch(tree.nodes.data(), tree.nodes.size());
+      Prefetch(tree.covers.data(), tree.covers.size());
+      compiler.Run(tree, WeightOf(range, index), &out.trees[i]);
+    }
+  };
+  runtime::ParallelFor(range.end - range.begin, 1, threads, compile, runtime::kManyRanges);
+  out.step_count = free_steps.load() - out.steps.get();
+  return out;
 }
 
 }  // namespace sapwood

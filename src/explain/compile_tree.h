@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "explain/program.h"
@@ -11,20 +12,28 @@ namespace sapwood {
 /// One tree's part of a `ShapProgram`. Offsets and indices count from the tree's own start.
 struct CompiledTree {
   Span<ShapSplit> splits;
-  std::vector<std::uint32_t> steps;
+  Span<std::uint32_t> steps;
   std::vector<std::uint32_t> sets;
   std::vector<float> leaf_vectors;
-  std::vector<double> expected_values;  ///< One per value of a leaf.
-  int points{0};                        ///< Per walk.
+  Span<double> expected_values;  ///< One per value of a leaf.
+  int points{0};                 ///< Per walk.
   int walks{0};
   int stack_levels{0};
   ShapForm form{ShapForm::kValues};
 };
 
+/// Trees share their arrays, because one thread reads them all and then frees them.
+struct CompiledForest {
+  std::vector<CompiledTree> trees;
+  std::unique_ptr<std::uint32_t[]> steps;  ///< In the order in which trees were finished.
+  std::size_t step_count{0};
+  std::vector<double> expected_values;
+};
+
 std::size_t CountSplits(Forest const& forest, TreeRange const& range);
 
 /// The trees' splits are written to `splits`, one tree after another.
-std::vector<CompiledTree> CompileTrees(Forest const& forest, TreeRange const& range, bool pairs,
-                                       int threads, ShapSplit* splits);
+CompiledForest CompileTrees(Forest const& forest, TreeRange const& range, bool pairs, int threads,
+                            ShapSplit* splits);
 
 }  // namespace sapwood

@@ -78,6 +78,8 @@ struct ShapBias {
   std::int64_t intercept_stride;  ///< From row to row.
 };
 
+/// Leaves one part, the total of them all. `sums` is the memory that `totals` views.
+void FoldParts(ShapTotals* totals, float* sums);
 void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,
                       float* out);
 /// Rows x pairs x outputs. The pairs are of columns, with -1 for a feature that is not used.

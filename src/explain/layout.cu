@@ -6,13 +6,15 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a split.
+/// A thread owns a split, and a share of its walk's steps.
 struct MakeRecords {
   static constexpr int kThreads = 128;
   RecordSource from;
   int points;
   ShapForm form;
+  bool vector_leaves;
   std::byte* records;
+  std::uint32_t* steps;
 
   [[nodiscard]] SAPWOOD_DEVICE WalkPlace Walk() const {
     std::uint32_t low = 0;
@@ -31,10 +33,13 @@ struct MakeRecords {
     if (GridThread() >= from.count) return;
     WalkPlace const walk = Walk();
     std::int64_t const index = GridThread() - walk.record;
+    for (std::int64_t i = kMostStepsPerSplit * index;
+         i < Min<std::int64_t>(walk.step_count, kMostStepsPerSplit * (index + 1)); ++i) {
+      steps[walk.step + i] = from.tree_steps[walk.tree_step + i] + (walk.record << 2);
+    }
     ShapSplit split = from.splits[walk.split + index];
     if (split.test.Is(ShapTest::kCategorical)) Shift(&split.test.threshold, walk.set);
-    for (float& value : split.weights.values)
-      Shift(&value, from.vector_leaves ? walk.leaf_value : 0);
+    for (float& value : split.weights.values) Shift(&value, vector_leaves ? walk.leaf_value : 0);
     auto* record = reinterpret_cast<ShapSplit*>(records + GridThread() * RecordBytes(points, form));
     *record = split;
     int const width = RoundUp(points, 4);
@@ -87,10 +92,19 @@ struct RowTotals {
   int output;
 
   [[nodiscard]] SAPWOOD_DEVICE double Total(std::int64_t cell) const {
+    constexpr int kLoadsInFlight = 16;
+    std::int64_t const stride = t.outputs * t.cells * t.padded_rows;
+    float const* sum = t.sums + (output * t.cells + cell) * t.padded_rows + row;
     double total = 0;
-    for (std::int64_t part = 0; part < t.parts; ++part) {
-      total += t.sums[((part * t.outputs + output) * t.cells + cell) * t.padded_rows + row];
+    int part = 0;
+    for (; part + kLoadsInFlight <= t.parts; part += kLoadsInFlight) {
+      float run[kLoadsInFlight];
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k) run[k] = sum[(part + k) * stride];
+      SAPWOOD_UNROLL
+      for (float const value : run) total += value;
     }
+    for (; part < t.parts; ++part) total += sum[part * stride];
     return total;
   }
 
@@ -112,6 +126,19 @@ struct RowTotals {
       value -= interaction;
     }
     return static_cast<float>(value);
+  }
+};
+
+/// A thread owns one cell of one output of a row.
+struct Fold {
+  static constexpr int kThreads = kShapRows;
+  ShapTotals t;
+  float* first_part;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const entry = GridThread() / t.padded_rows;
+    RowTotals const totals{t, GridThread() % t.padded_rows, static_cast<int>(entry / t.cells)};
+    first_part[GridThread()] = static_cast<float>(totals.Total(entry % t.cells));
   }
 };
 
@@ -187,14 +214,20 @@ struct SumSizes {
 
 }  // namespace
 
-void WriteRecords(RecordSource const& from, int points, ShapForm form, std::byte* records) {
-  Launch(MakeRecords{from, points, form, records}, DivideUp(from.count, MakeRecords::kThreads));
+void WriteRecords(RecordSource const& from, ShapClass const& out) {
+  Launch(MakeRecords{from, out.points, out.form, out.vector, out.records.data(), out.steps.data()},
+         DivideUp(from.count, MakeRecords::kThreads));
 }
 
 void TransposeChunk(Chunk const& chunk, std::int64_t stride, float* out) {
   std::int64_t const tiles = DivideUp(chunk.rows, kShapRows);
   Launch(ToColumns{chunk, tiles * kShapRows, stride, out},
          tiles * DivideUp(chunk.columns, ToColumns::kColumns));
+}
+
+void FoldParts(ShapTotals* totals, float* sums) {
+  Launch(Fold{*totals, sums}, totals->padded_rows / kShapRows * totals->cells * totals->outputs);
+  totals->parts = 1;
 }
 
 void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,

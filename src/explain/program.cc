@@ -83,38 +83,44 @@ struct PartnerCells {
   std::unique_ptr<std::int32_t[]> cells;
 };
 
-/// `from` lacks only the walks.
-void Assemble(std::vector<Placed> walks, RecordSource from, ShapClass* out) {
-  std::stable_sort(walks.begin(), walks.end(),
-                   [](Placed const& a, Placed const& b) { return a.output < b.output; });
-  std::size_t step_count = 0;
-  for (Placed const& walk : walks) step_count += walk.tree->steps.size();
-  std::vector<std::uint32_t> steps(step_count);
+/// What the records are made from, besides the splits.
+struct Arrangement {
+  struct Class {
+    Buffer<WalkPlace> walks;
+    std::int64_t records{0};
+  };
+  Buffer<QuadraturePoint> rules;
+  Buffer<std::uint32_t> tree_steps;
+  std::vector<Class> classes;
+};
+
+/// Fills in all but the records and steps, for which it makes room.
+Arrangement::Class Assemble(std::vector<Placed> walks, ShapClass* out) {
+  auto const by_output = [](Placed const& a, Placed const& b) { return a.output < b.output; };
+  if (!std::is_sorted(walks.begin(), walks.end(), by_output)) {
+    std::stable_sort(walks.begin(), walks.end(), by_output);
+  }
   std::vector<WalkPlace> places;
   places.reserve(walks.size());
   std::uint32_t next_step = 0;
+  std::int64_t records = 0;
   for (Placed& walk : walks) {
     CompiledTree const& tree = *walk.tree;
-    walk.place.record = static_cast<std::uint32_t>(from.count);
+    walk.place.record = static_cast<std::uint32_t>(records);
+    walk.place.step = next_step;
     places.push_back(walk.place);
     auto const splits = static_cast<std::uint32_t>(tree.splits.size());
-    from.count += splits;
-    CheckSplits(from.count);
-    std::uint32_t const first = next_step;
-    for (std::uint32_t const step : tree.steps)
-      steps[next_step++] = step + (walk.place.record << 2);
-    out->walks.push_back({first, next_step, splits, walk.output});
+    records += splits;
+    CheckSplits(records);
+    next_step += walk.place.step_count;
+    out->walks.push_back({walk.place.step, next_step, splits, walk.output});
     out->stack_levels = std::max(out->stack_levels, tree.stack_levels);
   }
-  out->steps = Buffer<std::uint32_t>{steps};
-  Buffer<WalkPlace> const device_places{places};
-  from.walks = device_places.data();
-  from.walk_count = static_cast<std::uint32_t>(places.size());
-  from.vector_leaves = out->vector;
-  std::size_t const bytes = from.count * RecordBytes(out->points, out->form);
+  out->steps = Buffer<std::uint32_t>(next_step);
+  std::size_t const bytes = records * RecordBytes(out->points, out->form);
   out->records = Buffer<std::byte>(bytes + kRecordsPadding);
   runtime::Fill(out->records.data() + bytes, 0, kRecordsPadding);
-  WriteRecords(from, out->points, out->form, out->records.data());
+  return {Buffer<WalkPlace>{places}, records};
 }
 
 /// Lists the pairs of columns that share a path, and gives them the cells after the columns' own.
@@ -142,25 +148,10 @@ PairTable NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t colum
   return table;
 }
 
-}  // namespace
-
-ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pairs, int threads)
-    : pairs{pairs}, columns{forest.Columns()}, outputs{forest.Outputs()} {
-  std::size_t const split_count = CountSplits(forest, range);
-  CheckSplits(split_count);
-  Buffer<ShapSplit> const device_splits(split_count);
-  std::vector<CompiledTree> trees;  // Their splits can be read only while they are made.
-  PairTable table;
-  PartnerCells partners;
-  runtime::UploadWhole(device_splits.data(), device_splits.bytes(), threads, [&](void* memory) {
-    trees = CompileTrees(forest, range, pairs, threads, static_cast<ShapSplit*>(memory));
-    if (!pairs) return;
-    table = NumberPairs(trees, columns, &column_pairs);
-    partners = {trees, table, threads};
-  });
-  Buffer<std::int32_t> const partner_cells(partners.starts.back());
-  runtime::Upload(partner_cells.data(), partners.cells.get(), partner_cells.bytes(), threads);
-
+/// Sorts the trees' walks into classes. It does not read their splits.
+Arrangement Arrange(Forest const& forest, TreeRange const& range, CompiledForest const& compiled,
+                    PartnerCells const& partners, ShapProgram* out) {
+  std::vector<CompiledTree> const& trees = compiled.trees;
   std::uint32_t first_split = 0;
   std::vector<double> expected(forest.Outputs());
   std::vector<std::uint32_t> all_sets;
@@ -190,9 +181,11 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
           {&tree,
            output,
            {0, first_split, rule->second + walk * tree.points,
+            static_cast<std::uint32_t>(tree.steps.data() - compiled.steps.get()), 0,
+            static_cast<std::uint32_t>(tree.steps.size()),
             static_cast<std::uint32_t>(all_sets.size()),
-            static_cast<std::uint32_t>(all_leaves.size()), pairs ? partners.starts[i] : 0}});
-      splits += static_cast<std::int64_t>(tree.splits.size());
+            static_cast<std::uint32_t>(all_leaves.size()), out->pairs ? partners.starts[i] : 0}});
+      out->splits += static_cast<std::int64_t>(tree.splits.size());
     }
     first_split += static_cast<std::uint32_t>(tree.splits.size());
     all_sets.insert(all_sets.end(), tree.sets.begin(), tree.sets.end());
@@ -201,21 +194,53 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
   if (std::max(all_sets.size(), all_leaves.size()) >> 32 != 0) {
     throw Unsupported{"the model has more than 2^32 categories or leaf values"};
   }
-  expected_values.assign(expected.begin(), expected.end());
-  sets = Buffer<std::uint32_t>{all_sets};
-  leaf_vectors = Buffer<float>{all_leaves};
-  pair_cells = Buffer<std::int32_t>{table.cells};
-  cells = columns + static_cast<std::int64_t>(column_pairs.size());
+  out->expected_values.assign(expected.begin(), expected.end());
+  out->sets = Buffer<std::uint32_t>{all_sets};
+  out->leaf_vectors = Buffer<float>{all_leaves};
 
-  Buffer<QuadraturePoint> const device_rules{rules};
+  Arrangement arrangement{
+      Buffer<QuadraturePoint>{rules}, Buffer<std::uint32_t>(compiled.step_count), {}};
+  runtime::Copy(arrangement.tree_steps.data(), compiled.steps.get(),
+                arrangement.tree_steps.bytes());
   for (auto& [key, placed] : walks) {
-    ShapClass& added = classes.emplace_back();
+    ShapClass& added = out->classes.emplace_back();
     std::tie(added.points, added.vector, added.form) = key;
     added.depth = depths[key];
-    Assemble(
-        std::move(placed),
-        {nullptr, device_splits.data(), partner_cells.data(), device_rules.data(), 0, 0, false},
-        &added);
+    arrangement.classes.push_back(Assemble(std::move(placed), &added));
+  }
+  return arrangement;
+}
+
+}  // namespace
+
+ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pairs, int threads)
+    : pairs{pairs}, columns{forest.Columns()}, outputs{forest.Outputs()} {
+  std::size_t const split_count = CountSplits(forest, range);
+  CheckSplits(split_count);
+  Buffer<ShapSplit> const device_splits(split_count);
+  CompiledForest compiled;  // Its splits can be read only while they are made.
+  PairTable table;
+  PartnerCells partners;
+  Arrangement arrangement;
+  runtime::UploadWhole(
+      device_splits.data(), device_splits.bytes(), threads,
+      [&](void* memory) {
+        compiled = CompileTrees(forest, range, pairs, threads, static_cast<ShapSplit*>(memory));
+        if (!pairs) return;
+        table = NumberPairs(compiled.trees, columns, &column_pairs);
+        partners = {compiled.trees, table, threads};
+      },
+      [&] { arrangement = Arrange(forest, range, compiled, partners, this); });
+  Buffer<std::int32_t> const partner_cells(partners.starts.back());
+  runtime::Upload(partner_cells.data(), partners.cells.get(), partner_cells.bytes(), threads);
+  pair_cells = Buffer<std::int32_t>{table.cells};
+  cells = columns + static_cast<std::int64_t>(column_pairs.size());
+  for (std::size_t i = 0; i < classes.size(); ++i) {
+    Arrangement::Class const& from = arrangement.classes[i];
+    WriteRecords({from.walks.data(), device_splits.data(), arrangement.tree_steps.data(),
+                  partner_cells.data(), arrangement.rules.data(),
+                  static_cast<std::uint32_t>(from.walks.size()), from.records},
+                 classes[i]);
   }
   runtime::Wait();
 }

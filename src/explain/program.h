@@ -153,6 +153,8 @@ struct ShapProgram {
   Buffer<std::int32_t> pair_cells;        ///< Columns x columns; -1 where a pair has no cell.
 };
 
+inline constexpr int kMostStepsPerSplit = 3;
+
 /// The kernel reads this far past the last record to warm the cache.
 inline constexpr std::size_t kRecordsPadding = 4096;
 
@@ -161,6 +163,9 @@ struct WalkPlace {
   std::uint32_t record;
   std::uint32_t split;
   std::uint32_t point;
+  std::uint32_t tree_step;  ///< Among all trees' steps.
+  std::uint32_t step;       ///< Among the class's.
+  std::uint32_t step_count;
   std::uint32_t set;
   std::uint32_t leaf_value;
   std::int64_t partner_cell;
@@ -170,14 +175,14 @@ struct WalkPlace {
 struct RecordSource {
   WalkPlace const* walks;
   ShapSplit const* splits;
+  std::uint32_t const* tree_steps;
   std::int32_t const* partner_cells;  ///< `PartnerWords` for each split, if its form has them.
   QuadraturePoint const* rules;
   std::uint32_t walk_count;
   std::int64_t count;
-  bool vector_leaves;
 };
 
-/// Queues the kernel that turns splits into records.
-void WriteRecords(RecordSource const& from, int points, ShapForm form, std::byte* records);
+/// Queues the kernel that fills in a class's records and steps.
+void WriteRecords(RecordSource const& from, ShapClass const& out);
 
 }  // namespace sapwood

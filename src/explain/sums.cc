@@ -7,7 +7,7 @@
 namespace sapwood {
 namespace {
 
-constexpr std::int64_t kResultBytes = std::int64_t{192} << 20;
+constexpr std::int64_t kSumsBytes = std::int64_t{192} << 20;
 /// About a tenth of a second: how long a call may take to notice that it should stop.
 constexpr std::int64_t kSplitsPerProcessor = 1 << 27;
 /// Items per block that may run: enough that the last ones to finish leave little of the device
@@ -16,6 +16,9 @@ constexpr std::int64_t kItemsPerBlock = 8;
 /// A float sum is given no more splits than this, so that rounding does not build up.
 constexpr std::int64_t kSplitsPerPart = 1 << 17;
 constexpr std::int64_t kMostPartsForAccuracy = 64;
+/// Many parts mean few rows, and so few threads for main effects, each of which reads every
+/// partner.
+constexpr int kMostUnfoldedParts = 8;
 constexpr std::int64_t kFloatBytes = sizeof(float);
 
 /// Deals each output's walks into at most `parts` runs of about equal size, the largest first.
@@ -74,7 +77,7 @@ std::int64_t ChunkRowsFor(std::int64_t rows, std::int64_t limit, std::int64_t ho
   std::int64_t const prompt =
       kSplitsPerProcessor * runtime::CurrentLimits().processors / (splits + 1);
   limit = std::min(limit, std::max<std::int64_t>(kShapRows, prompt));
-  if (host_width > 0) limit = std::min(limit, kResultBytes / (kFloatBytes * host_width));
+  if (host_width > 0) limit = std::min(limit, kSumsBytes / (kFloatBytes * host_width));
   if (rows <= limit || limit < kShapRows) return std::max<std::int64_t>(1, std::min(rows, limit));
   return RoundUp(DivideUp(rows, DivideUp(rows, limit / kShapRows * kShapRows)), kShapRows);
 }
@@ -128,10 +131,12 @@ ShapTotals ShapSums::Add(Chunk chunk) const {
                  program.outputs, walks.stack_levels, walks.depth},
                 walks);
   }
-  return {sums_.data(),    program.pair_cells.data(),
-          program.cells,   static_cast<std::int32_t>(chunk.rows),
-          padded_rows,     parts_,
-          program.columns, program.outputs};
+  ShapTotals totals{sums_.data(),    program.pair_cells.data(),
+                    program.cells,   static_cast<std::int32_t>(chunk.rows),
+                    padded_rows,     parts_,
+                    program.columns, program.outputs};
+  if (program.pairs && parts_ > kMostUnfoldedParts) FoldParts(&totals, sums_.data());
+  return totals;
 }
 
 }  // namespace sapwood

@@ -41,4 +41,13 @@ class Softmax {
   float total_;
 };
 
+SAPWOOD_DEVICE void ApplyLink(Link link, int outputs, float* row) {
+  if (link == Link::kSoftmax) {
+    Softmax const probability{row, outputs, -Infinity()};
+    for (int k = 0; k < outputs; ++k) row[k] = probability(k);
+  } else if (link != Link::kIdentity) {
+    for (int k = 0; k < outputs; ++k) row[k] = link == Link::kExp ? expf(row[k]) : Sigmoid(row[k]);
+  }
+}
+
 }  // namespace sapwood

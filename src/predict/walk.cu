@@ -1,3 +1,4 @@
+#include "objective/links.cuh"
 #include "predict/walk.h"
 #include "primitives/category_set.h"
 #include "runtime/kernel.cuh"
@@ -123,10 +124,13 @@ struct Walk {
     float* tile = leaves + kTreesInFlight * BlockSize();
     std::int64_t const first_row = BlockIndex() << row_bits;
     auto const rows = static_cast<int>(Min<std::int64_t>(1 << row_bits, chunk.rows - first_row));
-    if constexpr (kTiled) {
-      LoadTile(first_row, rows, tile);
-      SyncBlock();  // The tile is loaded.
+    int const outputs = w.forest.outputs;
+    for (int i = ThreadIndex(); w.starts && i < rows * outputs; i += BlockSize()) {
+      out[first_row * outputs + i] =
+          w.base.by_output == nullptr ? w.base.value : w.base.by_output[i % outputs];
     }
+    if constexpr (kTiled) LoadTile(first_row, rows, tile);
+    SyncBlock();  // The margins are started, and the tile loaded.
     int const row = ThreadIndex() & ((1 << row_bits) - 1);
     int const spread = BlockSize() >> row_bits;
     for (int batch = w.begin; batch < w.end; batch += kTreesInFlight * spread) {
@@ -148,27 +152,14 @@ struct Walk {
       AddLeaves(batch, Min(kTreesInFlight * spread, w.end - batch), leaves, first_row, rows);
       SyncBlock();  // And have been read.
     }
-  }
-};
-
-struct Start {
-  static constexpr int kThreads = 256;
-  float value;
-  std::int64_t count;
-  float* out;
-
-  SAPWOOD_DEVICE void operator()() const {
-    if (GridThread() < count) out[GridThread()] = value;
+    if (ThreadIndex() < rows) ApplyLink(w.link, outputs, out + (first_row + row) * outputs);
   }
 };
 
 }  // namespace
 
-void StartMargins(float value, std::int64_t count, float* out) {
-  Launch(Start{value, count, out}, DivideUp(count, Start::kThreads));
-}
-
 void WalkTrees(Walking const& walking, Chunk const& chunk, float* out) {
+  if (walking.begin == walking.end && !walking.starts && walking.link == Link::kIdentity) return;
   constexpr int kUsualRowBits = 8;
   constexpr int kWaveRowBits = 5;
   constexpr std::size_t kUsualTileBytes = 36 << 10;

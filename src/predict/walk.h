@@ -52,9 +52,13 @@ struct Walking {
   int end;
   float const* weights;  ///< On the device, by tree; or null.
   bool leaf_numbers;     ///< Write each tree's leaf rather than add up values.
+  /// The rest is as in `Margins`. One kernel does it all, as for a few rows launches are the cost.
+  bool starts{false};
+  BaseScore base{};
+  Link link{Link::kIdentity};
 };
 
-void StartMargins(float value, std::int64_t count, float* out);
+/// The range of trees may be empty.
 void WalkTrees(Walking const& walking, Chunk const& chunk, float* out);
 
 }  // namespace sapwood

@@ -7,8 +7,13 @@
 namespace sapwood::runtime {
 
 /// Calls `work(begin, end)` on ranges that cover [0, count), of at least `grain` items where there
-/// are that many. Rethrows an exception from any of them.
+/// are that many. Rethrows an exception from any of them. Within a parallel region, the
+/// threads that help are those of its team that are idle.
 void ParallelFor(std::int64_t count, std::int64_t grain, int threads,
-                 std::function<void(std::int64_t, std::int64_t)> const& work);
+                 std::function<void(std::int64_t, std::int64_t)> const& work,
+                 int ranges_per_thread = 4);
+
+/// For items of some microseconds each, where waiting for the last range is much of the time.
+inline constexpr int kManyRanges = 16;
 
 }  // namespace sapwood::runtime

@@ -118,13 +118,19 @@ void Upload(void* to, void const* from, std::size_t bytes, int threads) {
          });
 }
 
-void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make) {
+void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make,
+                 std::function<void()> const& meanwhile) {
   if (bytes > 0 && bytes <= kStageBytes) {
-    return Upload(to, 1, bytes, 1, [&](std::int64_t, std::int64_t, void* out) { make(out); });
+    Lease lease{bytes, bytes > kSmallBytes};
+    make(lease.Stage(0));
+    lease.For(0).Copy(to, lease.Stage(0), bytes);
+    meanwhile();
+    return lease.Finish();
   }
   std::unique_ptr<Words4[]> const whole{new Words4[DivideUp(bytes, sizeof(Words4))]};
   make(whole.get());
   Upload(to, whole.get(), bytes, threads);
+  meanwhile();
 }
 
 void Download(void* to, void const* from, std::size_t bytes, int threads) {

@@ -19,7 +19,9 @@ void Upload(void* to, std::int64_t items, std::size_t item_bytes, int threads,
 void Upload(void* to, void const* from, std::size_t bytes, int threads);
 
 /// For data that is made all at once. If it fits a pinned buffer, `make` writes straight to that.
-void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make);
+/// `meanwhile` is called after it, and if it can be, while the data is on its way.
+void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make,
+                 std::function<void()> const& meanwhile);
 
 /// The kernels that write `from` must have finished.
 void Download(void* to, void const* from, std::size_t bytes, int threads);

@@ -151,8 +151,14 @@ int CurrentDevice() {
 void SetDevice(int device) { Check(V(SetDevice)(device), "selecting the device"); }
 
 Limits QueryLimits() {
-  return {Attribute(kWaveSize), Attribute(kProcessors), Attribute(kResidentThreads),
-          static_cast<std::size_t>(SharedBytesPerBlock()), std::size_t{256} << 20};
+  thread_local int known_device = -1;
+  thread_local Limits known{};
+  if (int const device = CurrentDevice(); device != known_device) {
+    known = {Attribute(kWaveSize), Attribute(kProcessors), Attribute(kResidentThreads),
+             static_cast<std::size_t>(SharedBytesPerBlock()), std::size_t{256} << 20};
+    known_device = device;
+  }
+  return known;
 }
 
 std::size_t FreeBytes() {

@@ -71,23 +71,25 @@ struct ScatterEntries {
 };
 
 template <typename Source>
-void Gather(Gathering const& to, Source const& source) {
+void GatherFrom(Gathering const& to, Source const& source) {
   using Kernel = GatherValues<Source>;
   Launch(Kernel{to, source}, DivideUp(to.rows * to.map.columns, Kernel::kThreads));
 }
 
 }  // namespace
 
-void GatherDense(Gathering const& to, DenseRows const& from) { Gather(to, FromDense{from}); }
+void GatherDense(Gathering const& to, DenseRows const& from) { GatherFrom(to, FromDense{from}); }
 
-void GatherColumns(Gathering const& to, Array const* columns) { Gather(to, FromColumns{columns}); }
+void GatherColumns(Gathering const& to, Array const* columns) {
+  GatherFrom(to, FromColumns{columns});
+}
 
 void GatherBinned(Gathering const& to, BinsView const& from) {
   FromBins source{from};
   source.bins.lookup = from.dense;  // Whole rows are read.
   source.bins.lookup_row_stride = from.row_bytes;
   source.bins.lookup_byte_stride = 1;
-  Gather(to, source);
+  GatherFrom(to, source);
 }
 
 void GatherSparse(Gathering const& to, SparseRows const& from, std::int64_t first_entry) {

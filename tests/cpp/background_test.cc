@@ -40,7 +40,7 @@ void AddPair(TestForest const& forest, float const* own, float const* other, Out
   }
 }
 
-void Check(ForestShape const& shape, int count, int background_count, OutputScale scale) {
+void CheckBackground(ForestShape const& shape, int count, int background_count, OutputScale scale) {
   TestForest const forest{shape};
   TestRows const rows = forest.Rows(count);
   TestRows const background = forest.Rows(background_count, 7);
@@ -59,17 +59,17 @@ void Check(ForestShape const& shape, int count, int background_count, OutputScal
 }
 
 TEST(Background, FromTables) {
-  Check({3, 6, 4, 1, 0.2, 1}, 130, 5, OutputScale::kMargin);
-  Check({2, 3, 3, 2, 0.2, 0, true}, 3, 300, OutputScale::kMargin);
+  CheckBackground({3, 6, 4, 1, 0.2, 1}, 130, 5, OutputScale::kMargin);
+  CheckBackground({2, 3, 3, 2, 0.2, 0, true}, 3, 300, OutputScale::kMargin);
 }
 
 TEST(Background, FromRowsInFullAndPartialGroups) {
   Setting const setting{"_SAPWOOD_TABLE_BYTES", 0};
-  Check({2, 5, 4, 2, 0.2, 1}, 130, 3, OutputScale::kMargin);
-  Check({2, 5, 4}, 3, 70, OutputScale::kMargin);
+  CheckBackground({2, 5, 4, 2, 0.2, 1}, 130, 3, OutputScale::kMargin);
+  CheckBackground({2, 5, 4}, 3, 70, OutputScale::kMargin);
 }
 
-TEST(Background, AsProbabilities) { Check({3, 4, 4}, 5, 33, OutputScale::kProbability); }
+TEST(Background, AsProbabilities) { CheckBackground({3, 4, 4}, 5, 33, OutputScale::kProbability); }
 
 TEST(Explainer, PairsAndStrengthsComeFromTheInteractions) {
   constexpr int kRows = 130;

@@ -11,12 +11,12 @@
 namespace sapwood::test {
 namespace {
 
-constexpr int kRows = 1100;
+constexpr int kScoredRows = 1100;
 
 struct Problem {
-  Problem(int outputs, int classes, float least_label) : scores{kRows, outputs} {
+  Problem(int outputs, int classes, float least_label) : scores{kScoredRows, outputs} {
     Random random{3};
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < kScoredRows; ++r) {
       for (int k = 0; k < outputs; ++k)
         margins.push_back(static_cast<float>(random.Below(40) - 20) / 8);
       labels.push_back(least_label + static_cast<float>(random.Below(classes)));
@@ -35,7 +35,7 @@ struct Problem {
   [[nodiscard]] double Mean(std::function<double(int)> const& term) const {
     double sum = 0;
     double total = 0;
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < kScoredRows; ++r) {
       sum += weights[r] * term(r);
       total += weights[r];
     }
@@ -49,12 +49,12 @@ struct Problem {
 };
 
 /// The gradients are the numerical derivatives of `cost(margin, label)`, and the metric its mean.
-void Check(Loss loss, Metric metric, float least_label, double (*cost)(double, double),
-           double hessian_factor = 1) {
+void CheckLoss(Loss loss, Metric metric, float least_label, double (*cost)(double, double),
+               double hessian_factor = 1) {
   constexpr double kStep = 1e-4;
   Problem p{1, 2, least_label};
   std::vector<double> expected;
-  for (int r = 0; r < kRows; ++r) {
+  for (int r = 0; r < kScoredRows; ++r) {
     auto const at = [&](double by) { return p.weights[r] * cost(p.margins[r] + by, p.labels[r]); };
     expected.push_back((at(kStep) - at(-kStep)) / (2 * kStep));
     expected.push_back(hessian_factor * (at(kStep) - 2 * at(0) + at(-kStep)) / (kStep * kStep));
@@ -66,28 +66,28 @@ void Check(Loss loss, Metric metric, float least_label, double (*cost)(double, d
 }
 
 TEST(Objective, Squared) {
-  Check({Loss::kSquared}, {Metric::kRmse}, 0,
-        [](double m, double y) { return (m - y) * (m - y) / 2; });
+  CheckLoss({Loss::kSquared}, {Metric::kRmse}, 0,
+            [](double m, double y) { return (m - y) * (m - y) / 2; });
 }
 
 TEST(Objective, Logistic) {
-  Check({Loss::kLogistic}, {Metric::kLogLoss}, 0,
-        [](double m, double y) { return std::log1p(std::exp(m)) - y * m; });
+  CheckLoss({Loss::kLogistic}, {Metric::kLogLoss}, 0,
+            [](double m, double y) { return std::log1p(std::exp(m)) - y * m; });
 }
 
 TEST(Objective, Gamma) {
-  Check({Loss::kGamma}, {Metric::kGamma}, 1,
-        [](double m, double y) { return y * std::exp(-m) + m; });
+  CheckLoss({Loss::kGamma}, {Metric::kGamma}, 1,
+            [](double m, double y) { return y * std::exp(-m) + m; });
 }
 
 TEST(Objective, PoissonWithItsHessianEnlarged) {
-  Check(
+  CheckLoss(
       {Loss::kPoisson, 0.5}, {Metric::kPoisson}, 2,
       [](double m, double y) { return std::exp(m) - y * m + std::lgamma(y + 1); }, std::exp(0.5));
 }
 
 TEST(Objective, Tweedie) {
-  Check({Loss::kTweedie, 1.25}, {Metric::kTweedie, 1.25}, 0, [](double m, double y) {
+  CheckLoss({Loss::kTweedie, 1.25}, {Metric::kTweedie, 1.25}, 0, [](double m, double y) {
     return std::exp(0.75 * m) / 0.75 + y * std::exp(-0.25 * m) / 0.25;
   });
 }
@@ -99,7 +99,7 @@ TEST(Objective, Softmax) {
     return std::exp(m[k]) / (std::exp(m[0]) + std::exp(m[1]) + std::exp(m[2]));
   };
   std::vector<double> expected;
-  for (int i = 0; i < 3 * kRows; ++i) {
+  for (int i = 0; i < 3 * kScoredRows; ++i) {
     double const q = chance(i / 3, i % 3);
     expected.push_back(p.weights[i / 3] * (q - (p.labels[i / 3] == i % 3 ? 1 : 0)));
     expected.push_back(p.weights[i / 3] * 2 * q * (1 - q));
@@ -113,8 +113,8 @@ TEST(Objective, AucCountsTiesAsHalf) {
   Problem p{1, 2, 0};
   double won = 0;
   double all = 0;
-  for (int a = 0; a < kRows; ++a) {
-    for (int b = 0; b < kRows; ++b) {
+  for (int a = 0; a < kScoredRows; ++a) {
+    for (int b = 0; b < kScoredRows; ++b) {
       double const weight = double{p.weights[a]} * p.weights[b] * p.labels[a] * (1 - p.labels[b]);
       won += weight * (p.margins[a] == p.margins[b] ? 0.5 : p.margins[a] > p.margins[b]);
       all += weight;

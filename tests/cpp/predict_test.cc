@@ -1,18 +1,22 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "close.h"
 #include "predict/heaps.h"
 #include "reference_model.h"
 #include "runtime/buffer.h"
+#include "runtime/context.h"
 #include "sapwood/error.h"
 #include "setting.h"
 
 namespace sapwood::test {
 namespace {
 
-constexpr double kTolerance = 1e-5;
+constexpr double kMarginTolerance = 1e-5;
 
 std::vector<float> Predict(Model* model, TestForest const& forest, TestRows const& rows,
                            TreeRange range) {
@@ -26,8 +30,8 @@ void CheckWalk(TestForest const& forest, int row_count, TreeRange range) {
   Setting const no_heaps{"_SAPWOOD_HEAPS", 0};
   TestRows const rows = forest.Rows(row_count);
   auto const model = forest.OnDevice();
-  EXPECT_TRUE(
-      Close(Predict(model.get(), forest, rows, range), forest.Margins(rows, range), kTolerance));
+  EXPECT_TRUE(Close(Predict(model.get(), forest, rows, range), forest.Margins(rows, range),
+                    kMarginTolerance));
   std::vector<int> expected;
   for (int row = 0; row < row_count; ++row) {
     for (int i = range.begin; i < range.end; ++i) {
@@ -66,7 +70,7 @@ HeapView CheckHeaps(TestForest const& forest, int row_count) {
   WalkHeaps(heaps->View(),
             {values.data(), row_count, flat.Columns(), NaN(), forest.features, 1, features.data()},
             margins.data());
-  EXPECT_TRUE(Close(margins.ToHost(), forest.Margins(rows, forest.All()), kTolerance));
+  EXPECT_TRUE(Close(margins.ToHost(), forest.Margins(rows, forest.All()), kMarginTolerance));
   Setting const no_heaps{"_SAPWOOD_HEAPS", 0};
   EXPECT_TRUE(margins.ToHost() == Predict(forest.OnDevice().get(), forest, rows, forest.All()))
       << "the two kernels' bits differ";
@@ -171,8 +175,49 @@ TEST(Predict, AddsToTheMarginsChunkByChunk) {
   auto const model = forest.OnDevice();
   model->Predict(rows.View(), forest.All(), {on_host.data()}, 1);
   model->Predict(rows.View(), forest.All(), {on_device.data(), Memory::kDevice}, 1);
-  EXPECT_TRUE(Close(on_host, expected, kTolerance));
+  EXPECT_TRUE(Close(on_host, expected, kMarginTolerance));
   EXPECT_TRUE(on_device.ToHost() == on_host);
+}
+
+void Apply(Link link, int outputs, std::vector<double>* margins) {
+  for (auto row = margins->begin(); link != Link::kIdentity && row != margins->end();
+       row += outputs) {
+    std::transform(row, row + outputs, row, [](double margin) { return std::exp(margin); });
+    double const total = std::accumulate(row, row + outputs, 0.0);
+    if (link == Link::kExp) continue;
+    std::transform(row, row + outputs, row,
+                   [&](double odds) { return odds / (link == Link::kSoftmax ? total : 1 + odds); });
+  }
+}
+
+void CheckEnds(TestForest const& forest, int row_count, TreeRange range, Link link,
+               bool by_output) {
+  std::vector<float> const bases{0.5F, by_output ? -1 : 0.5F, by_output ? 2 : 0.5F};
+  Buffer<float> const device_bases{bases};
+  TestRows const rows = forest.Rows(row_count);
+  std::vector<double> expected = forest.Margins(rows, range);
+  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += bases[i % forest.outputs];
+  Apply(link, forest.outputs, &expected);
+  Buffer<float> const out{std::vector<float>(expected.size(), NaN())};
+  BaseScore const start = by_output ? BaseScore{0, device_bases.data()} : BaseScore{bases[0]};
+  forest.OnDevice()->Predict(rows.View(), range, {out.data(), Memory::kDevice, start, link}, 1);
+  EXPECT_TRUE(Close(out.ToHost(), expected, kMarginTolerance));
+}
+
+TEST(Predict, StartsFromBaseScoresAndEndsWithALink) {
+  TestForest const few{{6, 3, 5, 3}};
+  TestForest const many{{600, 1, 5, 3}};
+  int const heap_rows = 64 * runtime::CurrentLimits().processors + 3;
+  for (Link const link : {Link::kIdentity, Link::kSigmoid, Link::kExp, Link::kSoftmax}) {
+    SCOPED_TRACE(testing::Message() << "link " << static_cast<int>(link));
+    for (int const heaps : {0, 1}) {
+      Setting const setting{"_SAPWOOD_HEAPS", heaps};
+      CheckEnds(few, heap_rows, few.All(), link, true);
+      CheckEnds(few, 256, few.All(), link, false);
+      CheckEnds(few, heap_rows, {3, 3, {}}, link, true);
+    }
+    CheckEnds(many, 3, many.All(), link, true);
+  }
 }
 
 TEST(Predict, FollowsAForestThatGainsTreesAndFeatures) {
@@ -183,8 +228,8 @@ TEST(Predict, FollowsAForestThatGainsTreesAndFeatures) {
   for (int const trees : {1, 2, 7, 12}) {
     model->Extend(trees, [&](int i) { return forest.trees[i]; }, 1);
     TreeRange const range{0, trees, {}};
-    EXPECT_TRUE(
-        Close(Predict(model.get(), forest, rows, range), forest.Margins(rows, range), kTolerance));
+    EXPECT_TRUE(Close(Predict(model.get(), forest, rows, range), forest.Margins(rows, range),
+                      kMarginTolerance));
   }
 }
 

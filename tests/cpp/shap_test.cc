@@ -15,7 +15,7 @@
 namespace sapwood::test {
 namespace {
 
-constexpr double kTolerance = 4e-6;
+constexpr double kShapTolerance = 4e-6;
 
 struct Explained {
   std::vector<float> values;
@@ -38,8 +38,8 @@ void Check(TestForest const& forest, TestRows const& rows, TreeRange range) {
   SCOPED_TRACE(testing::Message() << rows.rows << " rows of " << rows.columns);
   Explained const found = Explain(forest, rows, range);
   ReferenceShap const expected = BruteForce(forest, rows, range);
-  EXPECT_TRUE(Close(found.values, expected.values, kTolerance));
-  EXPECT_TRUE(Close(found.interactions, expected.interactions, kTolerance));
+  EXPECT_TRUE(Close(found.values, expected.values, kShapTolerance));
+  EXPECT_TRUE(Close(found.interactions, expected.interactions, kShapTolerance));
 }
 
 void Check(TestForest const& forest, int rows) { Check(forest, forest.Rows(rows), forest.All()); }
@@ -68,8 +68,8 @@ void CheckChain(int features, float share) {
     }
   }
   values.back() = interactions.back() = expected;
-  EXPECT_TRUE(Close(found.values, values, kTolerance / 4));
-  EXPECT_TRUE(Close(found.interactions, interactions, kTolerance / 4));
+  EXPECT_TRUE(Close(found.values, values, kShapTolerance / 4));
+  EXPECT_TRUE(Close(found.interactions, interactions, kShapTolerance / 4));
 }
 
 TEST(Shap, TheQuadratureIsExactToItsDegree) {
@@ -211,8 +211,8 @@ TEST(Shap, ChunksKeepEachRowsIntercept) {
     expected.interactions[line * 16 + 15] += line;
   }
   Explained const found = Explain(forest, rows, forest.All(), intercepts);
-  EXPECT_TRUE(Close(found.values, expected.values, kTolerance));
-  EXPECT_TRUE(Close(found.interactions, expected.interactions, kTolerance));
+  EXPECT_TRUE(Close(found.values, expected.values, kShapTolerance));
+  EXPECT_TRUE(Close(found.interactions, expected.interactions, kShapTolerance));
 }
 
 void CheckProperties(TestForest const& forest, int row_count, double tolerance) {

@@ -16,7 +16,7 @@
 namespace sapwood::test {
 namespace {
 
-constexpr int kRows = 75;
+constexpr int kTableRows = 75;
 constexpr int kColumns = 5;
 constexpr int kChunkRows = 32;
 /// Stands for a missing value in comparisons.
@@ -40,7 +40,7 @@ class Store {
     Table table;
     table.layout = std::move(layout);
     table.memory = memory_;
-    table.rows = kRows;
+    table.rows = kTableRows;
     table.columns = kColumns;
     return table;
   }
@@ -54,7 +54,7 @@ class Store {
 /// Small whole numbers, which every type holds.
 std::vector<float> Numbers() {
   Random random{1};
-  std::vector<float> values(std::size_t{kRows} * kColumns);
+  std::vector<float> values(std::size_t{kTableRows} * kColumns);
   for (float& value : values) value = static_cast<float>(random.Below(9));
   return values;
 }
@@ -81,7 +81,7 @@ void CheckFeatures(Table const& table, std::vector<float> const& values,
   EXPECT_TRUE(found == expected) << Close(found, expected, 0).message();
 }
 
-void Check(Table const& table, std::vector<float> const& values) {
+void CheckTable(Table const& table, std::vector<float> const& values) {
   std::vector<std::int32_t> all;
   for (int f = 0; f < table.columns; ++f) all.push_back(f);
   CheckFeatures(table, values, all);
@@ -108,7 +108,7 @@ TEST_P(Feed, EveryType) {
         Dense<std::int32_t>(DType::kInt32), Dense<std::int64_t>(DType::kInt64),
         Dense<std::uint8_t>(DType::kUint8), Dense<std::uint16_t>(DType::kUint16),
         Dense<std::uint32_t>(DType::kUint32), Dense<std::uint64_t>(DType::kUint64)}) {
-    Check(table, values);
+    CheckTable(table, values);
   }
 }
 
@@ -120,16 +120,17 @@ TEST_P(Feed, HalfPrecision) {
     bits.push_back(kBits[i % 7]);
     values[i] = meanings[i % 7];
   }
-  Check(store.Describe(DenseRows{{store.Put(bits), DType::kFloat16, kColumns}}), values);
+  CheckTable(store.Describe(DenseRows{{store.Put(bits), DType::kFloat16, kColumns}}), values);
 }
 
 TEST_P(Feed, ColumnMajorAndReversedRows) {
   std::vector<float> stored(values.size());
-  for (int i = 0; i < kRows * kColumns; ++i) {
-    stored[i % kColumns * kRows + kRows - 1 - i / kColumns] = values[i];
+  for (int i = 0; i < kTableRows * kColumns; ++i) {
+    stored[i % kColumns * kTableRows + kTableRows - 1 - i / kColumns] = values[i];
   }
-  Check(store.Describe(DenseRows{{store.Put(stored) + kRows - 1, DType::kFloat32, -1}, kRows}),
-        values);
+  CheckTable(store.Describe(
+                 DenseRows{{store.Put(stored) + kTableRows - 1, DType::kFloat32, -1}, kTableRows}),
+             values);
 }
 
 TEST_P(Feed, AValueThatMeansMissing) {
@@ -137,24 +138,24 @@ TEST_P(Feed, AValueThatMeansMissing) {
   Table bytes = Dense<std::uint8_t>(DType::kUint8);
   floats.missing = bytes.missing = 3;
   for (float& value : values) value = value == 3 ? kAbsent : value;
-  Check(floats, values);
-  Check(bytes, values);
+  CheckTable(floats, values);
+  CheckTable(bytes, values);
 }
 
 TEST_P(Feed, RecodedCategories) {
   Table table = Dense<float>(DType::kFloat32);
   table.recoding = {{0, 0, 0, 9, 9, 9}, {80, 70, 60, 50, 40, 30, 20, 10, 0}};
-  for (int row = 0; row < kRows; ++row)
+  for (int row = 0; row < kTableRows; ++row)
     values[row * kColumns + 2] = 80 - 10 * values[row * kColumns + 2];
-  Check(table, values);
+  CheckTable(table, values);
 }
 
 TEST_P(Feed, ColumnsWithValidityMasks) {
   ColumnRows layout;
   for (int c = 0; c < kColumns; ++c) {
     std::vector<std::int16_t> column;
-    std::vector<std::uint8_t> valid(DivideUp(kRows, 8));
-    for (int row = 0; row < kRows; ++row) {
+    std::vector<std::uint8_t> valid(DivideUp(kTableRows, 8));
+    for (int row = 0; row < kTableRows; ++row) {
       column.push_back(static_cast<std::int16_t>(values[row * kColumns + c]));
       valid[row / 8] |= (row % 3 == c ? 0 : 1) << row % 8;
       if (row % 3 == c) values[row * kColumns + c] = kAbsent;
@@ -162,14 +163,14 @@ TEST_P(Feed, ColumnsWithValidityMasks) {
     layout.columns.push_back(
         {store.Put(column), DType::kInt16, 1, c < 3 ? store.Put(valid) : nullptr});
   }
-  Check(store.Describe(layout), values);
+  CheckTable(store.Describe(layout), values);
 }
 
 TEST_P(Feed, SparseRowsSomeOfThemEmpty) {
   std::vector<std::int32_t> offsets{0};
   std::vector<std::int64_t> columns;
   std::vector<double> entries;
-  for (int i = 0; i < kRows * kColumns; ++i) {
+  for (int i = 0; i < kTableRows * kColumns; ++i) {
     if (values[i] < 4 || i / kColumns % 10 == 0) {
       values[i] = kAbsent;
     } else {
@@ -181,8 +182,8 @@ TEST_P(Feed, SparseRowsSomeOfThemEmpty) {
   Table const table = store.Describe(SparseRows{{store.Put(offsets), DType::kInt32},
                                                 {store.Put(columns), DType::kInt64},
                                                 {store.Put(entries), DType::kFloat64}});
-  Check(table, values);
-  if (GetParam() == Memory::kHost) Check(SapwoodEngine()->Upload(0, table, 1)->View(), values);
+  CheckTable(table, values);
+  if (GetParam() == Memory::kHost) CheckTable(SapwoodEngine()->Upload(0, table, 1)->View(), values);
 }
 
 INSTANTIATE_TEST_SUITE_P(Sides, Feed, testing::Values(Memory::kHost, Memory::kDevice),
@@ -190,7 +191,7 @@ INSTANTIATE_TEST_SUITE_P(Sides, Feed, testing::Values(Memory::kHost, Memory::kDe
 
 TEST(SparseFeed, RejectsOffsetsOutOfOrder) {
   Store store{Memory::kHost};
-  std::vector<std::int32_t> offsets(kRows + 1, 1);
+  std::vector<std::int32_t> offsets(kTableRows + 1, 1);
   offsets[0] = offsets[2] = 0;
   Array const one{store.Put(std::vector<std::int32_t>{0}), DType::kInt32};
   Table const table = store.Describe(SparseRows{{store.Put(offsets), DType::kInt32}, one, one});
@@ -198,8 +199,9 @@ TEST(SparseFeed, RejectsOffsetsOutOfOrder) {
 }
 
 TEST(BinnedFeed, BinsAreReadAsTheirLowerBounds) {
-  for (TableShape shape : {CompleteShape(kRows), CodedShape(kRows), MaskedShape(kRows),
-                           MultiSlotShape(kRows), SparseShape(kRows)}) {
+  for (TableShape shape :
+       {CompleteShape(kTableRows), CodedShape(kTableRows), MaskedShape(kTableRows),
+        MultiSlotShape(kTableRows), SparseShape(kTableRows)}) {
     shape.categorical = {2};
     BinnedTable const binned{shape};
     std::vector<float> values;
@@ -218,7 +220,7 @@ TEST(BinnedFeed, BinsAreReadAsTheirLowerBounds) {
     auto const matrix = binned.Repack();
     Table table = Store{Memory::kDevice}.Describe(BinnedRows{matrix.get()});
     table.columns = binned.Features();
-    Check(table, values);
+    CheckTable(table, values);
   }
 }
 

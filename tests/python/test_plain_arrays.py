@@ -12,6 +12,11 @@ MODELS = {
     "labels": {"objective": "multi:softmax", "num_class": 3},
     "dart": {"rate_drop": 0.5},
 }
+OBJECTIVES = [
+    *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
+    *("binary:logitraw", "rank:ndcg", "rank:map", "rank:pairwise", "reg:logistic"),
+    *("binary:logistic", "reg:gamma", "reg:tweedie", "count:poisson", "multi:softprob"),
+]
 OPTIONS = [
     {},
     {"predict_type": "margin"},
@@ -33,19 +38,53 @@ def fitted(params):
     return x, on_gpu(xgb.train(params, xgb.DMatrix(x, y > 0), 4))
 
 
+def bar_the_long_way(monkeypatch):
+    for function in ("XGBoosterPredictFromDense", "XGBoosterPredictFromCudaArray"):
+        monkeypatch.setattr(xgb.core._LIB, function, None)
+
+
+def assert_same(a, b):
+    assert (type(a), a.dtype, a.shape) == (type(b), b.dtype, b.shape)
+    assert a.tobytes() == b.tobytes()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_same_bits_and_shapes(name, dtype, module, monkeypatch):
     x, booster = fitted(MODELS[name])
     calls = [(module.asarray(x[:n], dtype), o) for n in (300, 1, 7) for o in OPTIONS]
     expected = [LONG_WAY(booster, data, **options) for data, options in calls]
-    for function in ("XGBoosterPredictFromDense", "XGBoosterPredictFromCudaArray"):
-        monkeypatch.setattr(xgb.core._LIB, function, None)
+    if name != "labels" or module is np:
+        bar_the_long_way(monkeypatch)
     with on_device("predict"):
         found = [booster.inplace_predict(data, **options) for data, options in calls]
     for a, b in zip(found, expected, strict=True):
-        assert (type(a), a.dtype, a.shape) == (type(b), b.dtype, b.shape)
-        assert a.tobytes() == b.tobytes()
+        assert_same(a, b)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_each_link_gives_xgboosts_bits(objective, module, monkeypatch):
+    x, y = table(300)
+    params = {"objective": objective} | ({"num_class": 3} if "multi" in objective else {})
+    labels = (y > 0) + (1 if objective == "reg:gamma" else 0)
+    booster = on_gpu(xgb.train(params, xgb.DMatrix(x, labels), 4))
+    data = module.asarray(x)
+    expected = LONG_WAY(booster, data)
+    bar_the_long_way(monkeypatch)
+    with on_device("predict"):
+        assert_same(booster.inplace_predict(data), expected)
+
+
+def test_it_follows_a_change_of_objective(module):
+    x, booster = fitted({"objective": "binary:logistic"})
+    data = module.asarray(x)
+    before = booster.inplace_predict(data)
+    for objective in ("count:poisson", "binary:hinge"):
+        booster.set_param({"objective": objective})
+        with on_device("predict"):
+            found = booster.inplace_predict(data)
+        assert_same(found, LONG_WAY(booster, data))
+        assert found.tobytes() != before.tobytes()
 
 
 @pytest.mark.parametrize(
