@@ -22,7 +22,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
 if(SAPWOOD_SANITIZE)
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${SAPWOOD_SANITIZE};-g1;-O1>"
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${SAPWOOD_SANITIZE};-g1;-Og>"
                       "$<$<COMPILE_LANGUAGE:C,CXX>:-fno-sanitize-recover=undefined>")
   # GCC warns at each of the host's atomic fences.
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-tsan>)

@@ -40,7 +40,8 @@ function(sapwood_hip_objects out)
     if(NOT options)
       set(options "")
     endif()
-    string(REPLACE / _ name ${source})
+    cmake_path(GET source FILENAME name)
+    cmake_path(ABSOLUTE_PATH source)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/hip/${name}.o)
     add_custom_command(
       OUTPUT ${object}
@@ -50,10 +51,10 @@ function(sapwood_hip_objects out)
               -Wno-pass-failed # Loops over the wave size unroll late, after the warning.
               ${extra} ${options} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
               -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${object}.d
-              -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
+              -c ${source} -o ${object}
       DEPENDS ${source}
       DEPFILE ${object}.d
-      COMMENT "Building HIP object ${source}"
+      COMMENT "Building HIP object ${name}"
       VERBATIM)
     list(APPEND objects ${object})
   endforeach()

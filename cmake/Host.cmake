@@ -82,6 +82,9 @@ if(SAPWOOD_HOST_KIND STREQUAL "cuda")
   list(APPEND identity ${CMAKE_CUDA_COMPILER_VERSION} ${CMAKE_CUDA_ARCHITECTURES})
 elseif(NOT SAPWOOD_HOST_KIND STREQUAL "cpu")
   message(FATAL_ERROR "SAPWOOD_HOST is `${SAPWOOD_HOST}`. Set it to auto, cpu or cuda.")
+elseif("$ENV{_SAPWOOD_QUICK_HOST}") # For CI. Every build of a run must see it, pip's too.
+  list(APPEND options -DCMAKE_PROJECT_xgboost_INCLUDE=${CMAKE_CURRENT_LIST_DIR}/QuickHost.cmake)
+  list(APPEND identity quick)
 endif()
 
 string(SHA256 identity "${identity}")

@@ -7,14 +7,15 @@ if(NOT SKBUILD)
   install(FILES ${PROJECT_SOURCE_DIR}/include/sapwood/c_api.h DESTINATION include/sapwood)
 endif()
 
+sapwood_join(plugin array_prediction.cc backends.cc bin_pages.cc collective.cc cuts.cc
+  device_matrix.cc device_request.cc evaluation.cc head_start.cc host_output.cc install.cc ledger.cc
+  losses.cc matrix_cache.cc predictor.cc python_calls.cc quantise.cc resident_scores.cc serve.cc
+  shortcuts.cc tables.cc tree_booster.cc trees.cc updater.cc)
+
 # XGBoost's classes differ between its CPU and CUDA builds, so there is a plugin for each.
 function(sapwood_plugin kind)
   set(target sapwood_plugin_${kind})
-  add_library(${target} MODULE array_prediction.cc backends.cc bin_pages.cc collective.cc cuts.cc
-              device_matrix.cc device_request.cc evaluation.cc head_start.cc host_output.cc
-              install.cc ledger.cc losses.cc matrix_cache.cc predictor.cc python_calls.cc quantise.cc
-              resident_scores.cc serve.cc shortcuts.cc tables.cc tree_booster.cc trees.cc updater.cc
-              ${ARGN})
+  add_library(${target} MODULE ${plugin} ${ARGN})
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PRIVATE xgboost_headers xgboost_host OpenMP::OpenMP_CXX
                                           ${CMAKE_DL_LIBS})

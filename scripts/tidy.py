@@ -32,10 +32,12 @@ def options_of(command: str) -> list[str]:
 
 def sources_of(build: Path) -> dict[str, list[str]]:
     entries = json.loads((build / "compile_commands.json").read_text())
-    stubs = [entry["file"] for entry in entries if entry["file"].endswith(".cu.cc")]
-    emulated = {Path(stub).read_text().split('"')[1] for stub in stubs}
     commands = {entry["file"]: entry["command"] for entry in reversed(entries)}
-    return {file: options_of(command) for file, command in commands.items() if file not in emulated}
+    return {
+        file: options_of(command)
+        for file, command in commands.items()
+        if f"{file}.cc" not in commands
+    }
 
 
 def is_clean(file: str, options: list[str]) -> bool:
@@ -62,7 +64,7 @@ def _c_programs() -> list[Path]:
 
 
 def _host_headers(sources: dict[str, list[str]]) -> list[str]:
-    options = next(options for file, options in sources.items() if file.endswith("/install.cc"))
+    options = next(options for file, options in sources.items() if file.endswith("/threads_test.cc"))
     return [option for option in options if option.startswith("-isystem")]
 
 

@@ -1,19 +1,22 @@
 # The engine. Its host code is compiled once, and its kernels once for each backend.
-set(grow_kernels grow/admit.cu grow/advance.cu grow/categories.cu grow/column_sample.cu
-    grow/exchange.cu grow/fixed_point.cu grow/histogram.cu grow/leaves.cu grow/pieces.cu
+sapwood_join(grow_kernels grow/admit.cu grow/advance.cu grow/categories.cu grow/column_sample.cu
+  grow/exchange.cu grow/fixed_point.cu grow/histogram.cu grow/leaves.cu grow/pieces.cu
   grow/roots.cu grow/route.cu grow/row_sample.cu grow/score.cu
   objective/gradients.cu objective/metrics.cu)
-set(kernels ${grow_kernels} bin/repack.cu bin/summarise.cu explain/background.cu explain/layout.cu
-  explain/walk.cu predict/heaps.cu predict/walk.cu primitives/radix_sort.cu table/gather.cu)
+sapwood_join(explain_kernels explain/background.cu explain/layout.cu explain/walk.cu)
+sapwood_join(other_kernels bin/repack.cu bin/summarise.cu predict/heaps.cu predict/walk.cu
+  primitives/radix_sort.cu table/gather.cu)
+set(kernels ${grow_kernels} ${explain_kernels} ${other_kernels})
+list(TRANSFORM kernels APPEND .cc OUTPUT_VARIABLE emulated)
 
 add_library(sapwood_headers INTERFACE)
 target_include_directories(sapwood_headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
 # Gains and predictions must round as XGBoost's do, and alike on every backend.
 target_compile_options(sapwood_headers INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 set_source_files_properties(${grow_kernels} PROPERTIES SAPWOOD_HIP_OPTIONS -ffp-contract=off
-                            COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
+                            COMPILE_OPTIONS --fmad=false)
 
-add_library(sapwood_host_code OBJECT
+sapwood_join(host_code
   engine.cc forest.cc model.cc
   bin/cells.cc bin/matrix.cc bin/page_reader.cc bin/sketch.cc
   explain/background.cc explain/compile_tree.cc explain/explain.cc explain/explainer.cc
@@ -24,6 +27,7 @@ add_library(sapwood_host_code OBJECT
   predict/heap_forest.cc predict/walk_forest.cc
   runtime/buffer.cc runtime/context.cc runtime/parallel.cc runtime/transfer.cc
   table/feed.cc table/resident.cc)
+add_library(sapwood_host_code OBJECT ${host_code})
 target_link_libraries(sapwood_host_code PUBLIC sapwood_headers OpenMP::OpenMP_CXX Threads::Threads)
 
 # Defines the module libsapwood_<name>.so, and sapwood_engine_<name> for linking the same objects
@@ -41,24 +45,12 @@ function(sapwood_backend name)
   sapwood_library(sapwood_${name})
 endfunction()
 
-# A source has one language per folder, so the emulator reads each kernel through a stub.
-function(sapwood_as_cxx out)
-  set(stubs "")
-  foreach(source IN LISTS ARGN)
-    set(stub ${CMAKE_CURRENT_BINARY_DIR}/emulated/${source}.cc)
-    file(CONFIGURE OUTPUT ${stub}
-         CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"  // NOLINT\n")
-    list(APPEND stubs ${stub})
-  endforeach()
-  set(${out} ${stubs} PARENT_SCOPE)
-endfunction()
-
-sapwood_as_cxx(emulated ${kernels})
 add_library(sapwood_emulated_kernels OBJECT ${emulated} runtime/emulator/device.cc
             runtime/emulator/fiber.cc runtime/emulator/grid.cc)
 target_link_libraries(sapwood_emulated_kernels PUBLIC sapwood_headers)
 target_compile_definitions(sapwood_emulated_kernels PUBLIC SAPWOOD_BACKEND_EMULATOR)
-target_compile_options(sapwood_emulated_kernels PUBLIC -O2 -fno-strict-aliasing -fvisibility=hidden)
+target_compile_options(sapwood_emulated_kernels PUBLIC $<IF:$<BOOL:${SAPWOOD_SANITIZE}>,-O1,-O2>
+                       -fno-strict-aliasing -fvisibility=hidden)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # Kernels read their thread's index from thread-local storage all the time. The fiber switch keeps
   # no shadow stack, so the module must not claim to.

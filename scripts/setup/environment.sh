@@ -33,14 +33,15 @@ use_python() {
     "$found" -m venv --clear .venv
   fi
   export VIRTUAL_ENV=$PWD/.venv PATH=$PWD/.venv/bin:$PATH
-  unset PYTHONHOME PYTHONPATH
+  # Packages are installed without bytecode, so that only the modules in use get compiled.
+  unset PYTHONHOME PYTHONPATH PYTHONDONTWRITEBYTECODE
   python -m pip install --quiet 'pip>=25.1'
 }
 
 # use_groups GROUP...: installs dependency groups of pyproject.toml.
 use_groups() {
   echo "Installing Python packages for: $*"
-  python -m pip install --quiet "${@/#/--group=}"
+  python -m pip install --quiet --no-compile "${@/#/--group=}"
 }
 
 use_compiler() {
@@ -110,7 +111,7 @@ use_ccache() {
     from_conda_forge ccache ccache
     ln -sf "$tools/ccache/bin/ccache" .venv/bin/
   fi
-  export CCACHE_DIR=${CCACHE_DIR:-$SAPWOOD_CACHE_DIR/ccache}
+  export CCACHE_DIR=${CCACHE_DIR:-$SAPWOOD_CACHE_DIR/ccache} CCACHE_BASEDIR=$PWD
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 }
 

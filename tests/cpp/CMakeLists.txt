@@ -1,10 +1,13 @@
 find_package(GTest REQUIRED)
 
+include_directories(.)
+sapwood_join(tests main.cc background_test.cc grow_test.cc histogram_test.cc objective_test.cc
+  predict_test.cc primitives_test.cc repack_test.cc sampling_test.cc shap_test.cc sketch_test.cc
+  table_test.cc)
+
 # The tests see the engine through its host interfaces, so they are compiled once for all backends.
 add_library(engine_test_objects OBJECT EXCLUDE_FROM_ALL
-  binned_table.cc reference_grower.cc reference_model.cc reference_shap.cc
-  main.cc background_test.cc grow_test.cc histogram_test.cc objective_test.cc predict_test.cc
-  primitives_test.cc repack_test.cc sampling_test.cc shap_test.cc sketch_test.cc table_test.cc)
+  binned_table.cc reference_grower.cc reference_model.cc reference_shap.cc ${tests})
 target_link_libraries(engine_test_objects PUBLIC sapwood_headers GTest::gtest)
 # GoogleTest's macros take longer to optimise than to run.
 target_compile_options(engine_test_objects PRIVATE -Og)
@@ -24,22 +27,22 @@ function(sapwood_engine_tests backend label)
   endif()
 endfunction()
 
-sapwood_as_cxx(emulated_probes probe_kernels.cu)
-add_library(emulated_test_objects OBJECT ${emulated_probes} emulator_test.cc)
+sapwood_join(probes probe_kernels.cu)
+add_library(emulated_test_objects OBJECT ${probes}.cc emulator_test.cc)
 target_link_libraries(emulated_test_objects PRIVATE sapwood_emulated_kernels GTest::gtest)
 sapwood_engine_tests(emulator emulator $<TARGET_OBJECTS:emulated_test_objects>)
 sapwood_engine_tests(emulator64 emulator $<TARGET_OBJECTS:emulated_test_objects>)
 
 if(SAPWOOD_BUILDS_CUDA)
-  sapwood_engine_tests(cuda gpu probe_kernels.cu)
+  sapwood_engine_tests(cuda gpu ${probes})
   target_compile_options(engine_tests_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 endif()
 
 if(SAPWOOD_HIP_ON_NVIDIA)
-  sapwood_engine_tests(hip gpu probe_kernels.cu)
+  sapwood_engine_tests(hip gpu ${probes})
   target_link_libraries(engine_tests_hip PRIVATE sapwood_hip_on_nvidia)
 elseif(SAPWOOD_BUILDS_HIP)
-  sapwood_hip_objects(hip_probes probe_kernels.cu)
+  sapwood_hip_objects(hip_probes ${probes})
   sapwood_engine_tests(hip gpu ${hip_probes})
   # The engine's objects come from commands in another folder, which only a target can ask for.
   add_dependencies(engine_tests_hip sapwood_hip)

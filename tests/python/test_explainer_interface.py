@@ -148,6 +148,8 @@ except KeyboardInterrupt:
 """
     terminal, other_end = pty.openpty()
     environment = os.environ | {"TQDM_NCOLS": "80", "TQDM_NROWS": "24"}
+    if EMULATED:
+        environment["_SAPWOOD_CHUNK_ROWS"] = "512"  # A usual chunk would take it many seconds.
     with subprocess.Popen(
         [sys.executable, "-c", code], stderr=other_end, stdout=subprocess.PIPE, env=environment
     ) as process:

@@ -53,7 +53,8 @@ def cache(scratch):
 
 
 def pip(python, *arguments, cache):
-    # pip unpacks into TMPDIR, so with paths relative to it ccache sees each build as the same.
+    # pip unpacks into TMPDIR, so with paths relative to it ccache sees each build as the same,
+    # and much of it as the checkout's own.
     scratch = str(cache.parent)
     options = [f"-DSAPWOOD_{name.upper()}=OFF" for name in ("cuda", "hip") if name != BACKEND]
     if xgb.build_info()["USE_CUDA"]:
@@ -62,7 +63,7 @@ def pip(python, *arguments, cache):
         "SAPWOOD_CACHE_DIR": str(cache),
         "TMPDIR": scratch,
         "CCACHE_BASEDIR": scratch,
-        "SKBUILD_BUILD_DIR": "build",
+        "SKBUILD_BUILD_DIR": "build/main",
         "CMAKE_ARGS": " ".join(options),
     }
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | settings

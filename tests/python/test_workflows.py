@@ -148,8 +148,8 @@ def test_matrices_made_in_batches(kind, data, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix])
-def test_a_million_sparse_columns(kind):
-    rows, columns = 2000 if EMULATED else 100_000, 1_000_000
+def test_very_many_sparse_columns(kind):
+    rows, columns = (2000, 100_000) if EMULATED else (100_000, 1_000_000)
     rng = np.random.default_rng(0)
     dense, y = table(rows, 3, missing=0.3)
     rare = scipy.sparse.random(rows, columns - 3, 5 / columns, dtype="float32", rng=rng)
@@ -162,7 +162,7 @@ def test_a_million_sparse_columns(kind):
     found = xgb.Booster(params | {"device": "cuda"}, [matrix])
     with on_device("train", "predict", "shap"):
         found.update(matrix, 0)
-        # XGBoost gives even an empty column a bin. One byte a cell would be 2 GB or more.
+        # XGBoost gives even an empty column a bin. One byte a cell would be many times this.
         assert bytes_held() - before < 200 * (x.nnz + columns)
         margins = found.inplace_predict(x)
         values = found.predict(xgb.DMatrix(x[:2]), pred_contribs=True)
