@@ -61,12 +61,11 @@ void ResizeUnfilled(std::vector<float>* values, std::size_t size) {
 
 void RefuseIfTooLarge(Shape const& shape) {
   double bytes = sizeof(float);
-  std::ostringstream dimensions;
-  for (std::size_t const& extent : shape) {
-    dimensions << (&extent == shape.data() ? "" : " x ") << extent;
-    bytes *= static_cast<double>(extent);
-  }
+  for (std::size_t const extent : shape) bytes *= static_cast<double>(extent);
   if (bytes <= MachineBytes()) return;
+  std::ostringstream dimensions;
+  for (std::size_t const& extent : shape)
+    dimensions << (&extent == shape.data() ? "" : " x ") << extent;
   LOG(FATAL) << std::fixed << std::setprecision(1) << "The result would be " << dimensions.str()
              << " floats, which is " << bytes / 1e9 << " GB, and this machine has "
              << MachineBytes() / 1e9 << " GB. Pass fewer rows at a time.";

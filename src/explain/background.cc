@@ -47,8 +47,9 @@ class PathLister {
 
   void Run() {
     std::size_t const first_value = out_->values.size();
-    for (std::size_t i = 0; i < tree_.splits.size(); ++i) {
-      ShapSplit const& split = tree_.splits[i];
+    std::vector<ShapSplit> splits;
+    for (RawSplit const& raw : tree_.splits) splits.push_back(Resolve(&raw, tree_.sets.data()));
+    for (ShapSplit const& split : splits) {
       edges_.resize(split.context.level);
       if (!edges_.empty()) {
         ShapSplit const* parent = edges_.back().split;
@@ -111,7 +112,7 @@ class PathLister {
 };
 
 Paths ListPaths(ExplainedModel const& model) {
-  std::vector<ShapSplit> splits(CountSplits(model.forest, model.range));
+  std::vector<RawSplit> splits(CountSplits(model.forest, model.range));
   CompiledForest const compiled =
       CompileTrees(model.forest, model.range, false, model.threads, splits.data());
   Paths all;

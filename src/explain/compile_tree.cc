@@ -19,7 +19,7 @@ constexpr int kMaxPoints = 8;
 /// Shares that miss 1 by more than rounding take the steps that allow for it.
 constexpr float kShareTolerance = 3e-7F;
 constexpr int kTooTall = 1 << 20;
-constexpr int kNoLevel = std::numeric_limits<std::uint16_t>::max();
+constexpr int kMostLevels = std::numeric_limits<std::uint16_t>::max();
 
 /// XGBoost's rule, which keeps an empty child reachable.
 float Share(float cover, float parent) {
@@ -30,7 +30,7 @@ float Share(float cover, float parent) {
 class Compiler {
  public:
   Compiler(int outputs, int columns, bool pairs, std::atomic<std::uint32_t*>* free_steps)
-      : outputs_{outputs}, pairs_{pairs}, free_steps_{free_steps}, known_(columns) {}
+      : outputs_{outputs}, columns_{columns}, pairs_{pairs}, free_steps_{free_steps} {}
 
   /// `out` comes with room for exactly the tree's splits and expected values.
   void Run(FlatTree const& tree, float weight, CompiledTree* out) {
@@ -41,6 +41,7 @@ class Compiler {
     if (out_.splits.empty()) {
       AddLeaf(0, 1);
     } else {
+      Measure();
       Plan(AddSplits());
     }
     std::copy(expected_.begin(), expected_.end(), out_.expected_values.begin());
@@ -48,35 +49,23 @@ class Compiler {
   }
 
  private:
-  /// What the splits on one column, down to some point of a path, ask of a row.
-  struct Known {
-    float lower{-Infinity()};
-    float upper{NaN()};
-    float cover{1};
-    int split{-1};  // The last of them, which the rest describe.
-    std::uint16_t level{kNoLevel};
-    std::uint8_t side{0};
-    bool missing_alive{true};
-    std::uint32_t kind{0};  // `ShapTest::kCategorical`, or 0.
-  };
-  struct Visit {
-    std::uint32_t node;
-    int level;
-    int features;  // Distinct ones above it.
-    double reach;  // The chance of getting here, by cover.
-    Known edge;    // Of its parent's column.
-  };
-  struct Undo {
-    int column;
-    Known before;
-  };
+  /// Of the subtree under a node.
   struct Shape {
-    int parent;
-    int right;  // -1 for a leaf.
+    std::uint32_t splits;
     int height;
+    float shares[2];
+  };
+  /// Of a node in its tree.
+  struct Place {
+    std::uint32_t index;  // Among the splits, in pre-order.
+    std::uint32_t up;
+    std::uint32_t level;
+    int features;           // Distinct ones above it.
+    std::uint64_t columns;  // A bit for each of those, which columns share if there are many.
+    double reach;           // The chance of getting here, by cover.
   };
   struct PendingStep {
-    int split;
+    std::uint32_t node;
     ShapStep step;
   };
 
@@ -126,13 +115,15 @@ class Compiler {
     return BitCast<float>(start);
   }
 
-  void BoundCategories(FlatNode const& node, Known const& earlier, ShapTest* test) {
-    ShapTest const before = earlier.split < 0 ? ShapTest{} : out_.splits[earlier.split].test;
-    auto const before_words = BitCast<std::uint32_t>(before.lower);
-    auto const before_start = BitCast<std::uint32_t>(before.threshold);
+  /// Adds the sets of the categories that can reach a split, and of those that go right.
+  void BoundCategories(FlatNode const& node, RawEdge earlier, RawSplit* split) {
+    bool const first = earlier.split == nullptr;
+    std::uint32_t const before_start = first ? 0 : BitCast<std::uint32_t>(earlier.split->threshold);
+    std::uint32_t const before_words = first ? 0 : out_.sets[before_start - 1];
     bool const other_alive =
-        earlier.split < 0 || (before.Is(ShapTest::kOtherAlive) && earlier.side == 0);
+        first || (earlier.split->Is(ShapTest::kOtherAlive) && earlier.side == 0);
     std::uint32_t const words = std::max({node.extra, before_words, 1U});
+    out_.sets.push_back(words);
     auto const start = static_cast<std::uint32_t>(out_.sets.size());
     out_.sets.resize(start + 2 * words);
     std::uint32_t* sets = out_.sets.data();
@@ -143,90 +134,93 @@ class Compiler {
       sets[start + k] = sets[before_start + k] & (earlier.side == 0 ? ~right : right);
     }
     std::copy_n(tree_->categories.begin() + node.Offset(), node.extra, sets + start + words);
-    test->lower = BitCast<float>(words);
-    test->threshold = BitCast<float>(start);
-    test->column_and_flags |= other_alive ? ShapTest::kOtherAlive : 0;
+    split->threshold = BitCast<float>(start);
+    split->column_and_flags |= other_alive ? ShapTest::kOtherAlive : 0;
   }
 
-  /// Whether a column repeats is hard to predict, so nothing here branches on it.
-  void Describe(std::uint32_t id, int level, Known const& known, ShapSplit* split) {
-    FlatNode const& node = tree_->nodes[id];
-    float const cover = tree_->covers[id];
-    float const left = tree_->covers[node.left];
-    float const right = tree_->covers[node.left + 1];
-    if (!(cover >= 0 && left >= 0 && right >= 0)) {
-      throw InvalidInput{"SHAP values are undefined for a tree with a negative cover."};
-    }
-    std::uint32_t const kind = node.Categorical() ? ShapTest::kCategorical : 0;
-    if (known.kind != kind && known.split >= 0) {
+  /// For each split of a tree that has categorical ones.
+  [[gnu::noinline]] void AddKind(FlatNode const& node, RawSplit* split) {
+    RawEdge const earlier = Earlier(split);
+    if (earlier.split != nullptr &&
+        earlier.split->Is(ShapTest::kCategorical) != node.Categorical()) {
       throw Unsupported{"a tree treats one feature as both numeric and categorical"};
     }
-    split->test = {known.lower, IsNaN(node.value) ? -Infinity() : node.value, known.upper,
-                   node.Column() | kind | ShapTest::kMissingLeft * node.DefaultLeft() |
-                       ShapTest::kMissingAlive * known.missing_alive};
-    float const share = Share(left, cover);
-    float const pull = static_cast<float>(node.DefaultLeft()) - share;
-    split->weights = {share, static_cast<float>(known.missing_alive) * pull, {}};
-    auto const own_level = static_cast<std::uint16_t>(level);
-    split->context = {Share(right, cover), known.cover, own_level, Min(known.level, own_level)};
-    if (kind != 0) BoundCategories(node, known, &split->test);
+    if (!node.Categorical()) return;
+    split->column_and_flags |= ShapTest::kCategorical;
+    BoundCategories(node, earlier, split);
   }
 
-  static Known Below(ShapSplit const& split, int index, std::uint8_t side) {
-    constexpr std::uint32_t kMissing = ShapTest::kMissingAlive | ShapTest::kMissingLeft;
-    ShapTest const& test = split.test;
-    return {side == 1 ? Max(test.lower, test.threshold) : test.lower,
-            side == 0 ? Min(test.threshold, test.upper) : test.upper,
-            split.context.cover * (side == 0 ? split.weights.share : split.context.right_share),
-            index,
-            split.context.level,
-            side,
-            (test.column_and_flags & kMissing) == (side == 0 ? kMissing : ShapTest::kMissingAlive),
-            test.column_and_flags & ShapTest::kCategorical};
+  /// Children before their parents.
+  void Measure() {
+    FlatNode const* nodes = tree_->nodes.data();
+    float const* covers = tree_->covers.data();
+    if (shapes_.size() < tree_->nodes.size()) shapes_.resize(tree_->nodes.size());
+    Shape* shapes = shapes_.data();
+    std::uint32_t flags = 0;
+    for (std::size_t id = tree_->nodes.size(); id-- > 0;) {
+      if (!(covers[id] >= 0)) {
+        throw InvalidInput{"SHAP values are undefined for a tree with a negative cover."};
+      }
+      std::uint32_t const left = nodes[id].left;
+      if (left == 0) {
+        shapes[id] = {};
+        continue;
+      }
+      flags |= nodes[id].column_and_flags;
+      float const shares[] = {Share(covers[left], covers[id]), Share(covers[left + 1], covers[id])};
+      bool const whole = std::abs(shares[0] + shares[1] - 1) <= kShareTolerance;
+      int const height = 1 + Max(shapes[left].height, shapes[left + 1].height);
+      shapes[id] = {1 + shapes[left].splits + shapes[left + 1].splits,
+                    Max(height, whole ? 1 : kTooTall),
+                    {shares[0], shares[1]}};
+    }
+    has_categories_ = (flags & FlatNode::kCategorical) != 0;
   }
 
-  /// In pre-order. Returns the most distinct features on a path.
+  /// Parents before their children, so that no split waits for the one before. Returns the most
+  /// distinct features on a path.
   int AddSplits() {
-    shape_.resize(out_.splits.size());
-    path_.resize(tree_->depth);
-    visits_.resize(tree_->depth + 1);
-    visits_[0] = {0, 0, 0, 1, {}};
+    constexpr int kBits = 64;
+    std::size_t const count = tree_->nodes.size();
+    FlatNode const* nodes = tree_->nodes.data();
+    float const* covers = tree_->covers.data();
+    if (places_.size() < count) places_.resize(count);
+    Place* places = places_.data();
+    places[0] = {0, 0, 0, 0, 0, 1};
     int most_features = 0;
-    int levels = 0;  // Those of `path_` that `known_` holds.
-    for (int index = 0, waiting = 1; waiting > 0; ++index) {
-      Visit const at = visits_[--waiting];
-      for (; levels > at.level; --levels)
-        known_[path_[levels - 1].column] = path_[levels - 1].before;
-      levels = at.level;
-      if (levels > 0) known_[path_[levels - 1].column] = at.edge;
-      FlatNode const& node = tree_->nodes[at.node];
-      Known const& known = known_[node.Column()];
-      path_[levels] = {node.Column(), known};
-      int const features = at.features + (known.split < 0 ? 1 : 0);
+    for (std::size_t id = 0; id < count; ++id) {
+      FlatNode const& node = nodes[id];
+      if (node.left == 0) continue;
+      Place const& at = places[id];
+      RawSplit& split = out_.splits[at.index];
+      split = {IsNaN(node.value) ? -Infinity() : node.value,
+               node.Column() | ShapTest::kMissingLeft * node.DefaultLeft(),
+               {},
+               {shapes_[id].shares[0], shapes_[id].shares[1]},
+               at.up,
+               at.level};
+      if (has_categories_) AddKind(node, &split);
+      std::uint64_t const bit = std::uint64_t{1} << (node.Column() % kBits);
+      bool repeats = (at.columns & bit) != 0;
+      if (columns_ > kBits && repeats) repeats = Earlier(&split).split != nullptr;
+      int const features = at.features + (repeats ? 0 : 1);
       most_features = Max(most_features, features);
 
-      ShapSplit& split = out_.splits[index];
-      Describe(at.node, at.level, known, &split);
-      float const excess = std::abs(split.weights.share + split.context.right_share - 1);
-      shape_[index] = {at.edge.split, -1, excess <= kShareTolerance ? 1 : kTooTall};
-      if (at.edge.side == 1) shape_[at.edge.split].right = index;
-      double const cover = tree_->covers[at.node];
+      double const cover = covers[id];
       double const per_cover = cover == 0 ? 0 : at.reach / cover;
-      for (std::uint8_t const side : {1, 0}) {
+      for (std::uint32_t const side : {0, 1}) {
         std::uint32_t const child = node.left + side;
-        double const reach = cover == 0 ? at.reach / 2 : per_cover * tree_->covers[child];
-        if (tree_->nodes[child].left != 0) {
-          visits_[waiting++] = {child, at.level + 1, features, reach, Below(split, index, side)};
+        double const reach = cover == 0 ? at.reach / 2 : per_cover * covers[child];
+        if (nodes[child].left == 0) {
+          split.values[side] = AddLeaf(child, reach);
+          split.column_and_flags |= ShapTest::kLeftIsLeaf << side;
           continue;
         }
-        split.weights.values[side] = AddLeaf(child, reach);
-        split.test.column_and_flags |= ShapTest::kLeftIsLeaf << side;
+        std::uint32_t const distance = 1 + side * shapes_[node.left].splits;
+        places[child] = {at.index + distance, 2 * distance + side,
+                         at.level + 1,        features,
+                         at.columns | bit,    reach};
       }
-    }
-    for (; levels > 0; --levels) known_[path_[levels - 1].column] = path_[levels - 1].before;
-    for (std::size_t i = shape_.size() - 1; i > 0; --i) {
-      int& height = shape_[shape_[i].parent].height;
-      height = Max(height, shape_[i].height + 1);
     }
     return most_features;
   }
@@ -235,18 +229,16 @@ class Compiler {
     steps_.clear();
     pending_.assign(1, {0, kEnter});
     while (!pending_.empty()) {
-      auto [index, step] = pending_.back();
+      auto [id, step] = pending_.back();
       pending_.pop_back();
-      if (index < 0) continue;
-      if (step == kEnter && shape_[index].height <= register_height) step = kSubtree;
-      steps_.push_back(static_cast<std::uint32_t>(index) << 2 | step);
+      std::uint32_t const left = tree_->nodes[id].left;
+      if (left == 0) continue;
+      if (step == kEnter && shapes_[id].height <= register_height) step = kSubtree;
+      steps_.push_back(places_[id].index << 2 | step);
       if (step != kEnter) continue;
-      ShapSplit const& split = out_.splits[index];
-      out_.stack_levels = std::max(out_.stack_levels, split.context.level + 1);
-      pending_.push_back({index, kLeave});
-      pending_.push_back({shape_[index].right, kEnter});
-      pending_.push_back({index, kCross});
-      pending_.push_back({split.test.Is(ShapTest::kLeftIsLeaf) ? -1 : index + 1, kEnter});
+      out_.stack_levels = std::max(out_.stack_levels, static_cast<int>(places_[id].level) + 1);
+      pending_.insert(pending_.end(),
+                      {{id, kLeave}, {left + 1, kEnter}, {id, kCross}, {left, kEnter}});
     }
     auto const count = static_cast<std::ptrdiff_t>(steps_.size());
     out_.steps = {free_steps_->fetch_add(count), steps_.size()};
@@ -254,18 +246,18 @@ class Compiler {
   }
 
   int outputs_;
+  int columns_;
   bool pairs_;
   std::atomic<std::uint32_t*>* free_steps_;
-  std::vector<Known> known_;  // By column, for the current path.
-  std::vector<Undo> path_;
-  std::vector<Visit> visits_;
-  std::vector<Shape> shape_;
+  std::vector<Shape> shapes_;  // By node, as are places.
+  std::vector<Place> places_;
   std::vector<PendingStep> pending_;
   std::vector<std::uint32_t> steps_;
   std::vector<double> expected_;
 
   FlatTree const* tree_{nullptr};
   float weight_{1};
+  bool has_categories_{false};
   CompiledTree out_;
 };
 
@@ -280,7 +272,7 @@ std::size_t CountSplits(Forest const& forest, TreeRange const& range) {
 }
 
 CompiledForest CompileTrees(Forest const& forest, TreeRange const& range, bool pairs, int threads,
-                            ShapSplit* splits) {
+                            RawSplit* splits) {
   if (forest.Columns() >= (pairs ? 1 << 15 : 1 << ShapTest::kColumnBits)) {
     throw Unsupported{"the model uses too many features to explain on the device"};
   }
@@ -296,7 +288,7 @@ CompiledForest CompileTrees(Forest const& forest, TreeRange const& range, bool p
   std::size_t value = 0;
   for (int i = range.begin; i < range.end; ++i) {
     FlatTree const& tree = forest.Trees()[i];
-    if (tree.depth > kNoLevel) throw Unsupported{"a tree is more than 65,535 levels deep"};
+    if (tree.depth > kMostLevels) throw Unsupported{"a tree is more than 65,535 levels deep"};
     out.trees[i - range.begin].splits = {splits + split, SplitsOf(tree)};
     out.trees[i - range.begin].expected_values = {&out.expected_values[value], width(i)};
     split += SplitsOf(tree);
@@ -310,9 +302,10 @@ CompiledForest CompileTrees(Forest const& forest, TreeRange const& range, bool p
     for (std::int64_t i = begin; i < end; ++i) {
       auto const index = static_cast<int>(range.begin + i);
       FlatTree const& tree = forest.Trees()[index];
-      // It is walked out of order, and is likely to be in the cache of the core that flattened it.
+      // It is likely to be in the cache of the core that flattened it.
       Prefetch(tree.nodes.data(), tree.nodes.size());
       Prefetch(tree.covers.data(), tree.covers.size());
+      Prefetch(out.trees[i].splits.data(), out.trees[i].splits.size());
       compiler.Run(tree, WeightOf(range, index), &out.trees[i]);
     }
   };

@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "explain/program.h"
+#include "explain/raw_split.h"
 #include "forest.h"
 
 namespace sapwood {
 
 /// One tree's part of a `ShapProgram`. Offsets and indices count from the tree's own start.
 struct CompiledTree {
-  Span<ShapSplit> splits;
+  Span<RawSplit> splits;
   Span<std::uint32_t> steps;
   std::vector<std::uint32_t> sets;
   std::vector<float> leaf_vectors;
@@ -34,6 +35,6 @@ std::size_t CountSplits(Forest const& forest, TreeRange const& range);
 
 /// The trees' splits are written to `splits`, one tree after another.
 CompiledForest CompileTrees(Forest const& forest, TreeRange const& range, bool pairs, int threads,
-                            ShapSplit* splits);
+                            RawSplit* splits);
 
 }  // namespace sapwood

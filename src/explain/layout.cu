@@ -1,5 +1,6 @@
 // What comes before and after the SHAP walk: its records, its input and its output.
 #include "explain/kernels.h"
+#include "explain/raw_split.h"
 #include "primitives/reduce.cuh"
 #include "runtime/kernel.cuh"
 
@@ -37,7 +38,7 @@ struct MakeRecords {
          i < Min<std::int64_t>(walk.step_count, kMostStepsPerSplit * (index + 1)); ++i) {
       steps[walk.step + i] = from.tree_steps[walk.tree_step + i] + (walk.record << 2);
     }
-    ShapSplit split = from.splits[walk.split + index];
+    ShapSplit split = Resolve(from.splits + walk.split + index, from.sets + walk.set);
     if (split.test.Is(ShapTest::kCategorical)) Shift(&split.test.threshold, walk.set);
     for (float& value : split.weights.values) Shift(&value, vector_leaves ? walk.leaf_value : 0);
     auto* record = reinterpret_cast<ShapSplit*>(records + GridThread() * RecordBytes(points, form));

@@ -38,8 +38,9 @@ struct PairTable {
 /// Writes `PartnerWords` cells for each split, as `ShapForm::kHeldPairs` describes.
 void ListPartners(CompiledTree const& tree, PairTable const& table, std::int32_t* out) {
   struct Level {
-    ShapSplit const* split;
+    std::uint32_t column;
     int slot;
+    int shadowed_slot;  // That of the last split on the same column, or its own.
   };
   std::vector<bool> on_stack(tree.splits.size());
   for (std::uint32_t const step : tree.steps) on_stack[step >> 2] = step % 4 != kSubtree;
@@ -47,17 +48,20 @@ void ListPartners(CompiledTree const& tree, PairTable const& table, std::int32_t
   int const words = PartnerWords(tree.points);
   std::vector<Level> path;
   for (std::size_t i = 0; i < tree.splits.size(); ++i, out += words) {
-    ShapSplit const& split = tree.splits[i];
-    int const level = split.context.level;
+    std::uint32_t const column = tree.splits[i].Column();
+    auto const level = static_cast<int>(tree.splits[i].level);
     path.resize(level);
     std::fill_n(out, words, -1);
-    std::int32_t const* cells = &table.cells[split.test.Column() * table.columns];
-    for (Level const above : path) {
-      out[path[above.split->context.shadows].slot] = -1;
-      out[above.slot] = cells[above.split->test.Column()];
-    }
+    std::int32_t const* cells = &table.cells[column * table.columns];
     int const next_slot = level == 0 ? 0 : path.back().slot + 1;
-    path.push_back({&split, on_stack[i] ? level : std::max(first_fork_slot, next_slot)});
+    int const slot = on_stack[i] ? level : std::max(first_fork_slot, next_slot);
+    int shadowed_slot = slot;
+    for (Level const above : path) {
+      out[above.shadowed_slot] = -1;
+      out[above.slot] = cells[above.column];
+      shadowed_slot = above.column == column ? above.slot : shadowed_slot;
+    }
+    path.push_back({column, slot, shadowed_slot});
   }
 }
 
@@ -139,10 +143,10 @@ PairTable NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t colum
   }
   std::vector<std::uint32_t> path;
   for (CompiledTree const& tree : trees) {
-    for (ShapSplit const& split : tree.splits) {
-      path.resize(split.context.level);
-      for (std::uint32_t const above : path) note(split.test.Column(), above);
-      path.push_back(split.test.Column());
+    for (RawSplit const& split : tree.splits) {
+      path.resize(split.level);
+      for (std::uint32_t const above : path) note(split.Column(), above);
+      path.push_back(split.Column());
     }
   }
   return table;
@@ -217,7 +221,7 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
     : pairs{pairs}, columns{forest.Columns()}, outputs{forest.Outputs()} {
   std::size_t const split_count = CountSplits(forest, range);
   CheckSplits(split_count);
-  Buffer<ShapSplit> const device_splits(split_count);
+  Buffer<RawSplit> const device_splits(split_count);
   CompiledForest compiled;  // Its splits can be read only while they are made.
   PairTable table;
   PartnerCells partners;
@@ -225,7 +229,7 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
   runtime::UploadWhole(
       device_splits.data(), device_splits.bytes(), threads,
       [&](void* memory) {
-        compiled = CompileTrees(forest, range, pairs, threads, static_cast<ShapSplit*>(memory));
+        compiled = CompileTrees(forest, range, pairs, threads, static_cast<RawSplit*>(memory));
         if (!pairs) return;
         table = NumberPairs(compiled.trees, columns, &column_pairs);
         partners = {compiled.trees, table, threads};
@@ -237,8 +241,8 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
   cells = columns + static_cast<std::int64_t>(column_pairs.size());
   for (std::size_t i = 0; i < classes.size(); ++i) {
     Arrangement::Class const& from = arrangement.classes[i];
-    WriteRecords({from.walks.data(), device_splits.data(), arrangement.tree_steps.data(),
-                  partner_cells.data(), arrangement.rules.data(),
+    WriteRecords({from.walks.data(), device_splits.data(), sets.data(),
+                  arrangement.tree_steps.data(), partner_cells.data(), arrangement.rules.data(),
                   static_cast<std::uint32_t>(from.walks.size()), from.records},
                  classes[i]);
   }

@@ -171,10 +171,13 @@ struct WalkPlace {
   std::int64_t partner_cell;
 };
 
+struct RawSplit;
+
 /// In device memory.
 struct RecordSource {
   WalkPlace const* walks;
-  ShapSplit const* splits;
+  RawSplit const* splits;
+  std::uint32_t const* sets;
   std::uint32_t const* tree_steps;
   std::int32_t const* partner_cells;  ///< `PartnerWords` for each split, if its form has them.
   QuadraturePoint const* rules;
