@@ -1,5 +1,5 @@
 # Read by XGBoost's own build under _SAPWOOD_QUICK_HOST: few translation units, barely optimised. It
-# builds seven times sooner, and is for tests alone.
+# builds several times sooner, and is for tests alone.
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 34)
 set(CMAKE_CXX_FLAGS_RELEASE "-Og -w -DNDEBUG")

@@ -64,7 +64,9 @@ def _c_programs() -> list[Path]:
 
 
 def _host_headers(sources: dict[str, list[str]]) -> list[str]:
-    options = next(options for file, options in sources.items() if file.endswith("/threads_test.cc"))
+    options = next(
+        options for file, options in sources.items() if file.endswith("/threads_test.cc")
+    )
     return [option for option in options if option.startswith("-isystem")]
 
 

@@ -49,8 +49,12 @@ add_library(sapwood_emulated_kernels OBJECT ${emulated} runtime/emulator/device.
             runtime/emulator/fiber.cc runtime/emulator/grid.cc)
 target_link_libraries(sapwood_emulated_kernels PUBLIC sapwood_headers)
 target_compile_definitions(sapwood_emulated_kernels PUBLIC SAPWOOD_BACKEND_EMULATOR)
-target_compile_options(sapwood_emulated_kernels PUBLIC $<IF:$<BOOL:${SAPWOOD_SANITIZE}>,-O1,-O2>
-                       -fno-strict-aliasing -fvisibility=hidden)
+target_compile_options(sapwood_emulated_kernels PUBLIC -fno-strict-aliasing -fvisibility=hidden)
+if(SAPWOOD_SANITIZE)
+  target_compile_options(sapwood_emulated_kernels PUBLIC -O1)
+else()
+  target_compile_options(sapwood_emulated_kernels PUBLIC -O2)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # Kernels read their thread's index from thread-local storage all the time. The fiber switch keeps
   # no shadow stack, so the module must not claim to.
