@@ -7,7 +7,6 @@
 #include <exception>
 #include <future>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "device_request.h"
@@ -45,6 +44,14 @@ std::optional<Request> ParseRequest(char const* config) try {
   return {};
 }
 
+/// Waking from sleep would take about as long as the usual wait for an offer.
+void Spin(std::future<std::optional<Offer>> const& offer) {
+  auto const deadline = std::chrono::steady_clock::now() + std::chrono::microseconds{500};
+  while (offer.wait_for(std::chrono::seconds{0}) != std::future_status::ready) {
+    if (std::chrono::steady_clock::now() > deadline) return;
+  }
+}
+
 void Prepare(Offer const& offer, Request const& request) try {
   int const team = omp_get_num_threads();
   offer.booster->PrepareShap(offer.device, request.end_round, request.interactions,
@@ -72,10 +79,7 @@ int ConfigureWithHeadStart(xgboost::Learner* learner, char const* config) {
     status = XGBoosterGetNumFeature(learner, &features);
     if (std::exchange(awaited, nullptr) != nullptr) promise.set_value({});
   } else if (omp_get_thread_num() == 1) {
-    // Waking from sleep would take as long as the wait.
-    while (future.wait_for(std::chrono::seconds{0}) != std::future_status::ready) {
-      std::this_thread::yield();
-    }
+    Spin(future);
     if (std::optional<Offer> const offer = future.get()) Prepare(*offer, *request);
   }
   return status;

@@ -61,30 +61,29 @@ void Predictor::Forget() {
   model_.reset();
 }
 
-Predictor::Home Predictor::HomeOf(Device const& device, GBTreeModel const& model) {
-  xgboost::LearnerModelParam const& shape = *model.learner_model_param;
-  return {device, shape.num_feature, static_cast<int>(shape.OutputLength())};
-}
-
-std::shared_ptr<Model> Predictor::ModelOn(Device const& device, GBTreeModel const& model,
-                                          int tree_end) const {
-  return ModelOn(HomeOf(device, model), model, tree_end, ctx_->Threads());
-}
-
-std::shared_ptr<Model> Predictor::ModelOn(Home const& home, GBTreeModel const& model, int tree_end,
-                                          int threads) const {
-  std::unique_lock lock{mutex_};
+std::shared_ptr<Model> Predictor::ModelAt(Home const& home) const {
+  std::lock_guard const lock{mutex_};
   if (model_ == nullptr || home.device != home_.device || home.features != home_.features ||
       home.outputs != home_.outputs) {
     model_ = home.device.engine->MakeModel(home.device.ordinal, home.features, home.outputs);
     home_ = home;
   }
-  std::shared_ptr<Model> held = model_;
-  auto const outputs = model.tree_info.ConstHostSpan();
-  lock.unlock();
-  held->Extend(
-      tree_end, [&](int i) { return ReadTree(*model.trees[i], static_cast<int>(outputs[i])); },
-      threads);
+  return model_;
+}
+
+std::function<Tree(int)> Predictor::ReaderOf(GBTreeModel const& model) const {
+  std::lock_guard const lock{mutex_};  // The first look may copy from the device.
+  return [&model, outputs = model.tree_info.ConstHostSpan().data()](int i) {
+    return ReadTree(*model.trees[i], static_cast<int>(outputs[i]));
+  };
+}
+
+std::shared_ptr<Model> Predictor::ModelOn(Device const& device, GBTreeModel const& model,
+                                          int tree_end, std::optional<int> threads) const {
+  xgboost::LearnerModelParam const& shape = *model.learner_model_param;
+  std::shared_ptr<Model> held =
+      ModelAt({device, shape.num_feature, static_cast<int>(shape.OutputLength())});
+  held->Extend(tree_end, ReaderOf(model), threads ? *threads : ctx_->Threads());
   return held;
 }
 
@@ -99,8 +98,8 @@ void Predictor::PrepareShap(Device const& device, GBTreeModel const& model, int 
   constexpr unsigned kLargestGuess = 1 << 20;  // A damaged file must not cost much memory.
   if (std::max(outputs, tree.NumFeatures()) > kLargestGuess) return;
   TreeRange const range = RangeOf(model, 0, tree_end);
-  ModelOn({device, tree.NumFeatures(), static_cast<int>(outputs)}, model, range.end, threads)
-      ->PrepareShap(range, interactions, threads);
+  ModelAt({device, tree.NumFeatures(), static_cast<int>(outputs)})
+      ->PrepareShap(ReaderOf(model), range, interactions, threads);
 }
 
 void Predictor::WithCpu(Use const& use) const {
@@ -184,7 +183,7 @@ void Predictor::PredictInto(Device const& device, Table const& table, GBTreeMode
   if (!start) throw Unsupported{"the device cannot read the base scores"};
   TreeRange const range = RangeOf(model, tree_begin, tree_end);
   int const threads = ctx_->Threads();  // It makes a system call.
-  ModelOn(HomeOf(device, model), model, range.end, threads)
+  ModelOn(device, model, range.end, threads)
       ->Predict(table, range, {out, Memory::kDevice, start, link}, threads);
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "backends.h"
@@ -73,12 +74,12 @@ class Predictor : public xgboost::Predictor {
     int outputs{0};
   };
 
-  /// The engine's copy of the model, with at least the trees before `tree_end`.
-  std::shared_ptr<Model> ModelOn(Device const& device, GBTreeModel const& model,
-                                 int tree_end) const;
-  static Home HomeOf(Device const& device, GBTreeModel const& model);
-  std::shared_ptr<Model> ModelOn(Home const& home, GBTreeModel const& model, int tree_end,
-                                 int threads) const;
+  /// The engine's copy of the model, which may lack trees.
+  std::shared_ptr<Model> ModelAt(Home const& home) const;
+  /// The same, with at least the trees before `tree_end`.
+  std::shared_ptr<Model> ModelOn(Device const& device, GBTreeModel const& model, int tree_end,
+                                 std::optional<int> threads = {}) const;
+  std::function<Tree(int)> ReaderOf(GBTreeModel const& model) const;
   void Explain(Device const& device, xgboost::DMatrix* matrix, Floats* out,
                GBTreeModel const& model, int tree_end, bool interactions) const;
   using Use = std::function<void(xgboost::Predictor const&)>;

@@ -55,7 +55,7 @@ class TreeBooster : public xgboost::gbm::GBTree {
 
   /// This process loaded its model, and has not configured it since.
   [[nodiscard]] bool JustLoaded() const { return loaded_by_ != 0 && loaded_by_ == getpid(); }
-  /// Once this booster is configured, it may run while the rest of the learner is.
+  /// After `OfferHeadStart`, it may run while this booster and its learner are configured.
   void PrepareShap(Device const& device, int layer_end, bool interactions, int threads) const;
 
   /// Nothing if the engine lacks the objective, or the device the room, or if XGBoost would refuse.

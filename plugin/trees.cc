@@ -31,9 +31,9 @@ Tree ReadNodes(View const& view) {
   Tree tree;
   auto const& cats = view.GetCategoriesMatrix();
   tree.categories.assign(cats.categories.data(), cats.categories.data() + cats.categories.size());
-  tree.nodes.resize(view.Size());
+  tree.nodes.reserve(view.Size());
   for (int id = 0; id < view.Size(); ++id) {
-    TreeNode& node = tree.nodes[id];
+    TreeNode& node = tree.nodes.emplace_back();
     node.value = view.SplitCond(id);
     node.cover = view.SumHess(id);
     if (view.IsLeaf(id)) continue;

@@ -163,9 +163,11 @@ class DeviceModel : public Model {
     Explain(table, range, intercepts, allocate, threads, true);
   }
 
-  void PrepareShap(TreeRange range, bool interactions, int threads) override {
+  void PrepareShap(std::function<Tree(std::int32_t)> const& read, TreeRange range,
+                   bool interactions, int threads) override {
     runtime::DeviceScope const scope{device_};
-    std::shared_lock const lock{mutex_};
+    std::lock_guard const lock{mutex_};
+    forest_.Extend(range.end, read, threads);
     ProgramFor(range, interactions, threads);
   }
 

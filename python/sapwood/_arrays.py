@@ -15,14 +15,15 @@ _LEGACY_STREAM = 1  # CUDA's number for it.
 
 def _locate(data: Any) -> tuple[int, int, int] | None:
     """The address, device and stream of an array that the plugin can read as it is."""
-    kind, cupy = type(data), sys.modules.get("cupy")
+    kind = type(data)
     if kind is sys.modules["numpy"].ndarray:
         place = data.__array_interface__["data"][0], _HOST, 0
-    elif kind is getattr(cupy, "ndarray", None) and cupy is not None:
-        device = data.data.device_id
-        if device != cupy.cuda.runtime.getDevice():
+    elif kind is getattr(cupy := sys.modules.get("cupy"), "ndarray", None) and cupy is not None:
+        memory, cuda = data.data, cupy.cuda
+        device = memory.device_id
+        if device != cuda.runtime.getDevice():
             return None
-        place = data.data.ptr, device, cupy.cuda.get_current_stream(device).ptr or _LEGACY_STREAM
+        place = memory.ptr, device, cuda.get_current_stream(device).ptr or _LEGACY_STREAM
     else:
         return None
     dtype = data.dtype
@@ -54,21 +55,24 @@ def predict_array(
     (address, device, stream), (rows, columns) = place, data.shape
     # A result on the device is written in place. The plugin says if it needs another width.
     out: Any = None if device == _HOST else type(data)(_shape(rows, 1, strict_shape), "float32")
-    found = _Result(0, 1)
+    found, width = _Result(), 1
     while True:
         try:
+            first_round, end_round = iteration_range
+            # Unpacking a tuple among these would cost as much as the packing.
             request = _REQUEST.pack(
-                *(address, rows, columns, data.itemsize, device, stream),
-                *(0 if out is None else out.data.ptr, found[1], *iteration_range),
-                *(predict_type == "margin", missing),
-            )
-        except (struct.error, OverflowError, TypeError):
+                address, rows, columns, data.itemsize, device, stream,
+                0 if out is None else out.data.ptr, width, first_round, end_round,
+                predict_type == "margin", missing,
+            )  # fmt: skip
+        except (struct.error, OverflowError, TypeError, ValueError):
             return None
         if not call(booster, request, found):
             return None
         if found[0]:
             break
-        out = type(data)(_shape(rows, found[1], strict_shape), "float32")
+        width = found[1]
+        out = type(data)(_shape(rows, width, strict_shape), "float32")
     if out is not None:
         return out
     values = (ctypes.c_float * (rows * found[1])).from_address(found[0])

@@ -132,10 +132,10 @@ def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
             memory = cupy.cuda.UnownedMemory(address, 4 * count, None)
             return cupy.ndarray(sizes, "float32", cupy.cuda.MemoryPointer(memory, 0)).copy()
         values = (ctypes.c_float * count).from_address(address)
+        view = numpy.ndarray(sizes, "float32", values)
         owner = ctypes.c_void_p()
         if count >= least_offered:
             plugin.SapwoodTakeResult(data, ctypes.byref(owner))
-        view = numpy.frombuffer(values, "float32").reshape(sizes)
         if not owner:
             return view.copy()
         weakref.finalize(values, plugin.SapwoodFreeResult, owner).atexit = False

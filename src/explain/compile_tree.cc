@@ -198,7 +198,8 @@ class Compiler {
                {},
                {shapes_[id].shares[0], shapes_[id].shares[1]},
                at.up,
-               at.level};
+               static_cast<std::uint16_t>(at.level),
+               false};
       if (has_categories_) AddKind(node, &split);
       std::uint64_t const bit = std::uint64_t{1} << (node.Column() % kBits);
       bool repeats = (at.columns & bit) != 0;
@@ -236,6 +237,7 @@ class Compiler {
       if (step == kEnter && shapes_[id].height <= register_height) step = kSubtree;
       steps_.push_back(places_[id].index << 2 | step);
       if (step != kEnter) continue;
+      out_.splits[places_[id].index].on_stack = true;
       out_.stack_levels = std::max(out_.stack_levels, static_cast<int>(places_[id].level) + 1);
       pending_.insert(pending_.end(),
                       {{id, kLeave}, {left + 1, kEnter}, {id, kCross}, {left, kEnter}});

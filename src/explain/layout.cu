@@ -30,6 +30,22 @@ struct MakeRecords {
     *bits = BitCast<float>(BitCast<std::uint32_t>(*bits) + by);
   }
 
+  /// Writes a cell for each slot, as `ShapForm::kHeldPairs` describes.
+  SAPWOOD_DEVICE void ListPartners(RawSplit const* own, std::int32_t* cells) const {
+    for (int slot = 0; slot < PartnerWords(points); ++slot) cells[slot] = -1;
+    RawSplit const* subtree = own;
+    while (subtree->up != 0 && !Parent(subtree)->on_stack) subtree = Parent(subtree);
+    for (RawSplit const* above = own; above->up != 0;) {
+      above = Parent(above);
+      RawSplit const* last = Parent(own);
+      while (last->Column() != above->Column()) last = Parent(last);
+      if (last != above) continue;  // It is shadowed.
+      int const slot =
+          above->on_stack ? above->level : HeldStackLevels(points) + above->level - subtree->level;
+      cells[slot] = from.pair_cells[own->Column() * from.columns + above->Column()];
+    }
+  }
+
   SAPWOOD_DEVICE void operator()() const {
     if (GridThread() >= from.count) return;
     WalkPlace const walk = Walk();
@@ -38,7 +54,8 @@ struct MakeRecords {
          i < Min<std::int64_t>(walk.step_count, kMostStepsPerSplit * (index + 1)); ++i) {
       steps[walk.step + i] = from.tree_steps[walk.tree_step + i] + (walk.record << 2);
     }
-    ShapSplit split = Resolve(from.splits + walk.split + index, from.sets + walk.set);
+    RawSplit const* raw = from.splits + walk.split + index;
+    ShapSplit split = Resolve(raw, from.sets + walk.set);
     if (split.test.Is(ShapTest::kCategorical)) Shift(&split.test.threshold, walk.set);
     for (float& value : split.weights.values) Shift(&value, vector_leaves ? walk.leaf_value : 0);
     auto* record = reinterpret_cast<ShapSplit*>(records + GridThread() * RecordBytes(points, form));
@@ -61,10 +78,7 @@ struct MakeRecords {
       factors[kDeadPartner * width + q] = -1 / rest;
     }
     if (form != ShapForm::kHeldPairs) return;
-    int const slots = PartnerWords(points);
-    auto* cells = reinterpret_cast<std::int32_t*>(factors + kPairFactors * width);
-    for (int slot = 0; slot < slots; ++slot)
-      cells[slot] = from.partner_cells[walk.partner_cell + index * slots + slot];
+    ListPartners(raw, reinterpret_cast<std::int32_t*>(factors + kPairFactors * width));
   }
 };
 

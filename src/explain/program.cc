@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <tuple>
 #include <utility>
 
 #include "explain/compile_tree.h"
 #include "explain/quadrature.h"
-#include "runtime/parallel.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
 
@@ -27,64 +25,6 @@ struct Placed {
   CompiledTree const* tree;
   int output;
   WalkPlace place;
-};
-
-/// The host's copy of `ShapProgram::pair_cells`.
-struct PairTable {
-  std::int64_t columns{0};
-  std::vector<std::int32_t> cells;
-};
-
-/// Writes `PartnerWords` cells for each split, as `ShapForm::kHeldPairs` describes.
-void ListPartners(CompiledTree const& tree, PairTable const& table, std::int32_t* out) {
-  struct Level {
-    std::uint32_t column;
-    int slot;
-    int shadowed_slot;  // That of the last split on the same column, or its own.
-  };
-  std::vector<bool> on_stack(tree.splits.size());
-  for (std::uint32_t const step : tree.steps) on_stack[step >> 2] = step % 4 != kSubtree;
-  int const first_fork_slot = HeldStackLevels(tree.points);
-  int const words = PartnerWords(tree.points);
-  std::vector<Level> path;
-  for (std::size_t i = 0; i < tree.splits.size(); ++i, out += words) {
-    std::uint32_t const column = tree.splits[i].Column();
-    auto const level = static_cast<int>(tree.splits[i].level);
-    path.resize(level);
-    std::fill_n(out, words, -1);
-    std::int32_t const* cells = &table.cells[column * table.columns];
-    int const next_slot = level == 0 ? 0 : path.back().slot + 1;
-    int const slot = on_stack[i] ? level : std::max(first_fork_slot, next_slot);
-    int shadowed_slot = slot;
-    for (Level const above : path) {
-      out[above.shadowed_slot] = -1;
-      out[above.slot] = cells[above.column];
-      shadowed_slot = above.column == column ? above.slot : shadowed_slot;
-    }
-    path.push_back({column, slot, shadowed_slot});
-  }
-}
-
-/// Those of all trees whose form has them, and where each tree's start.
-struct PartnerCells {
-  PartnerCells() = default;
-  PartnerCells(std::vector<CompiledTree> const& trees, PairTable const& table, int threads) {
-    for (CompiledTree const& tree : trees) {
-      std::int64_t const words = tree.form == ShapForm::kHeldPairs ? PartnerWords(tree.points) : 0;
-      starts.push_back(starts.back() + words * static_cast<std::int64_t>(tree.splits.size()));
-    }
-    cells.reset(new std::int32_t[starts.back()]);  // NOLINT(modernize-make-unique): it would fill.
-    runtime::ParallelFor(static_cast<std::int64_t>(trees.size()), 1, threads,
-                         [&](std::int64_t begin, std::int64_t end) {
-                           for (std::int64_t i = begin; i < end; ++i) {
-                             if (starts[i + 1] == starts[i]) continue;
-                             ListPartners(trees[i], table, &cells[starts[i]]);
-                           }
-                         });
-  }
-
-  std::vector<std::int64_t> starts{0};
-  std::unique_ptr<std::int32_t[]> cells;
 };
 
 /// What the records are made from, besides the splits.
@@ -128,12 +68,13 @@ Arrangement::Class Assemble(std::vector<Placed> walks, ShapClass* out) {
 }
 
 /// Lists the pairs of columns that share a path, and gives them the cells after the columns' own.
-PairTable NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t columns,
-                      std::vector<FeaturePair>* pairs) {
-  PairTable table{columns, std::vector<std::int32_t>(columns * columns, -1)};
+/// Returns `ShapProgram::pair_cells`.
+std::vector<std::int32_t> NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t columns,
+                                      std::vector<FeaturePair>* pairs) {
+  std::vector<std::int32_t> table(columns * columns, -1);
   auto const note = [&](std::int64_t a, std::int64_t b) {
-    if (a == b || table.cells[a * columns + b] >= 0) return;
-    table.cells[a * columns + b] = table.cells[b * columns + a] =
+    if (a == b || table[a * columns + b] >= 0) return;
+    table[a * columns + b] = table[b * columns + a] =
         static_cast<std::int32_t>(columns + pairs->size());
     pairs->push_back({static_cast<std::int32_t>(a), static_cast<std::int32_t>(b)});
   };
@@ -152,9 +93,35 @@ PairTable NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t colum
   return table;
 }
 
+using ClassKey = std::tuple<int, bool, ShapForm>;
+
+ClassKey KeyOf(CompiledTree const& tree) {
+  return {tree.points, !tree.leaf_vectors.empty(), tree.form};
+}
+
+/// Classes run one after another, and with few rows a small one takes as long as a large one. So
+/// its trees take the points of the largest, where those are more and their steps allow it.
+void JoinSmallClasses(bool pairs, std::vector<CompiledTree>* trees) {
+  constexpr std::size_t kSmallShare = 16;
+  std::map<ClassKey, std::size_t> splits;
+  for (CompiledTree const& tree : *trees) splits[KeyOf(tree)] += tree.splits.size();
+  if (splits.size() < 2) return;
+  auto const largest =
+      std::max_element(splits.begin(), splits.end(),
+                       [](auto const& a, auto const& b) { return a.second < b.second; });
+  auto const [points, vector, form] = largest->first;
+  for (CompiledTree& tree : *trees) {
+    if (tree.points < points && KeyOf(tree) == ClassKey{tree.points, vector, form} &&
+        RegisterHeight(tree.points, vector, pairs) == RegisterHeight(points, vector, pairs) &&
+        splits[KeyOf(tree)] * kSmallShare <= largest->second) {
+      tree.points = points;
+    }
+  }
+}
+
 /// Sorts the trees' walks into classes. It does not read their splits.
 Arrangement Arrange(Forest const& forest, TreeRange const& range, CompiledForest const& compiled,
-                    PartnerCells const& partners, ShapProgram* out) {
+                    ShapProgram* out) {
   std::vector<CompiledTree> const& trees = compiled.trees;
   std::uint32_t first_split = 0;
   std::vector<double> expected(forest.Outputs());
@@ -162,9 +129,8 @@ Arrangement Arrange(Forest const& forest, TreeRange const& range, CompiledForest
   std::vector<float> all_leaves;
   std::vector<QuadraturePoint> rules;
   std::map<int, std::uint32_t> rule_starts;
-  using Key = std::tuple<int, bool, ShapForm>;
-  std::map<Key, std::vector<Placed>> walks;
-  std::map<Key, int> depths;
+  std::map<ClassKey, std::vector<Placed>> walks;
+  std::map<ClassKey, int> depths;
   for (std::size_t i = 0; i < trees.size(); ++i) {
     CompiledTree const& tree = trees[i];
     FlatTree const& flat = forest.Trees()[range.begin + i];
@@ -178,17 +144,16 @@ Arrangement Arrange(Forest const& forest, TreeRange const& range, CompiledForest
       auto const points = GaussLegendre(rule->first);
       rules.insert(rules.end(), points.begin(), points.end());
     }
-    Key const key{tree.points, flat.HasVectorLeaves(), tree.form};
+    ClassKey const key = KeyOf(tree);
     depths[key] = std::max(depths[key], flat.depth);
     for (int walk = 0; walk < tree.walks; ++walk) {
-      walks[key].push_back(
-          {&tree,
-           output,
-           {0, first_split, rule->second + walk * tree.points,
-            static_cast<std::uint32_t>(tree.steps.data() - compiled.steps.get()), 0,
-            static_cast<std::uint32_t>(tree.steps.size()),
-            static_cast<std::uint32_t>(all_sets.size()),
-            static_cast<std::uint32_t>(all_leaves.size()), out->pairs ? partners.starts[i] : 0}});
+      walks[key].push_back({&tree,
+                            output,
+                            {0, first_split, rule->second + walk * tree.points,
+                             static_cast<std::uint32_t>(tree.steps.data() - compiled.steps.get()),
+                             0, static_cast<std::uint32_t>(tree.steps.size()),
+                             static_cast<std::uint32_t>(all_sets.size()),
+                             static_cast<std::uint32_t>(all_leaves.size())}});
       out->splits += static_cast<std::int64_t>(tree.splits.size());
     }
     first_split += static_cast<std::uint32_t>(tree.splits.size());
@@ -223,28 +188,27 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
   CheckSplits(split_count);
   Buffer<RawSplit> const device_splits(split_count);
   CompiledForest compiled;  // Its splits can be read only while they are made.
-  PairTable table;
-  PartnerCells partners;
+  std::vector<std::int32_t> table;
   Arrangement arrangement;
   runtime::UploadWhole(
       device_splits.data(), device_splits.bytes(), threads,
       [&](void* memory) {
         compiled = CompileTrees(forest, range, pairs, threads, static_cast<RawSplit*>(memory));
-        if (!pairs) return;
-        table = NumberPairs(compiled.trees, columns, &column_pairs);
-        partners = {compiled.trees, table, threads};
+        if (pairs) table = NumberPairs(compiled.trees, columns, &column_pairs);
       },
-      [&] { arrangement = Arrange(forest, range, compiled, partners, this); });
-  Buffer<std::int32_t> const partner_cells(partners.starts.back());
-  runtime::Upload(partner_cells.data(), partners.cells.get(), partner_cells.bytes(), threads);
-  pair_cells = Buffer<std::int32_t>{table.cells};
+      [&] {
+        JoinSmallClasses(pairs, &compiled.trees);
+        arrangement = Arrange(forest, range, compiled, this);
+      });
+  pair_cells = Buffer<std::int32_t>{table};
   cells = columns + static_cast<std::int64_t>(column_pairs.size());
   for (std::size_t i = 0; i < classes.size(); ++i) {
     Arrangement::Class const& from = arrangement.classes[i];
-    WriteRecords({from.walks.data(), device_splits.data(), sets.data(),
-                  arrangement.tree_steps.data(), partner_cells.data(), arrangement.rules.data(),
-                  static_cast<std::uint32_t>(from.walks.size()), from.records},
-                 classes[i]);
+    WriteRecords(
+        {from.walks.data(), device_splits.data(), sets.data(), arrangement.tree_steps.data(),
+         pair_cells.data(), columns, arrangement.rules.data(),
+         static_cast<std::uint32_t>(from.walks.size()), from.records},
+        classes[i]);
   }
   runtime::Wait();
 }

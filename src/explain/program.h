@@ -168,7 +168,6 @@ struct WalkPlace {
   std::uint32_t step_count;
   std::uint32_t set;
   std::uint32_t leaf_value;
-  std::int64_t partner_cell;
 };
 
 struct RawSplit;
@@ -179,7 +178,8 @@ struct RecordSource {
   RawSplit const* splits;
   std::uint32_t const* sets;
   std::uint32_t const* tree_steps;
-  std::int32_t const* partner_cells;  ///< `PartnerWords` for each split, if its form has them.
+  std::int32_t const* pair_cells;
+  std::int64_t columns;
   QuadraturePoint const* rules;
   std::uint32_t walk_count;
   std::int64_t count;

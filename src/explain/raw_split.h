@@ -16,7 +16,8 @@ struct alignas(16) RawSplit {
   float values[2];
   float shares[2];
   std::uint32_t up;  ///< Twice the distance back to the parent, plus 1 on its right. 0 at the root.
-  std::uint32_t level;
+  std::uint16_t level;
+  bool on_stack;  ///< It takes three steps, rather than being part of a subtree.
 
   [[nodiscard]] SAPWOOD_HOST_DEVICE std::uint32_t Column() const {
     return column_and_flags % (1U << ShapTest::kColumnBits);
@@ -32,11 +33,14 @@ struct RawEdge {
   std::uint32_t side;
 };
 
+/// Of a split that is not the root.
+SAPWOOD_HOST_DEVICE RawSplit const* Parent(RawSplit const* split) { return split - split->up / 2; }
+
 /// The last split on the same column above this one. Its `split` is null if there is none.
 SAPWOOD_HOST_DEVICE RawEdge Earlier(RawSplit const* own) {
   for (RawSplit const* at = own; at->up != 0;) {
     std::uint32_t const side = at->up % 2;
-    at -= at->up / 2;
+    at = Parent(at);
     if (at->Column() == own->Column()) return {at, side};
   }
   return {nullptr, 0};
@@ -46,9 +50,7 @@ SAPWOOD_HOST_DEVICE RawEdge Earlier(RawSplit const* own) {
 SAPWOOD_HOST_DEVICE ShapSplit Resolve(RawSplit const* own, std::uint32_t const* sets) {
   ShapTest test{-Infinity(), own->threshold, NaN(), own->column_and_flags};
   RawEdge edge = Earlier(own);
-  auto const level = static_cast<std::uint16_t>(own->level);
-  auto const shadows =
-      static_cast<std::uint16_t>((edge.split == nullptr ? own : edge.split)->level);
+  std::uint16_t const shadows = (edge.split == nullptr ? own : edge.split)->level;
   double cover = 1;
   bool missing_alive = true;
   for (; edge.split != nullptr; edge = Earlier(edge.split)) {
@@ -64,7 +66,7 @@ SAPWOOD_HOST_DEVICE ShapSplit Resolve(RawSplit const* own, std::uint32_t const* 
   float const pull = (own->Is(ShapTest::kMissingLeft) ? 1.F : 0.F) - own->shares[0];
   return {test,
           {own->shares[0], missing_alive ? pull : 0, {own->values[0], own->values[1]}},
-          {own->shares[1], static_cast<float>(cover), level, shadows}};
+          {own->shares[1], static_cast<float>(cover), own->level, shadows}};
 }
 
 }  // namespace sapwood

@@ -24,44 +24,66 @@ struct Walk {
     return kTiled ? chunk.columns | 1 : 0;
   }
 
-  [[nodiscard]] SAPWOOD_DEVICE bool GoesRight(FlatNode const& node, int tree, float x) const {
-    if (IsNaN(x)) return !node.DefaultLeft();
-    if (!node.Categorical()) return !(x < node.value);
+  [[nodiscard]] SAPWOOD_DEVICE bool InSet(FlatNode const& node, int tree, float x) const {
     return CategoryGoesRight(
         w.forest.categories + w.forest.trees[tree].first_category_word + node.Offset(), node.extra,
         x);
   }
 
-  /// Walks trees `first`, `first + stride` and so on, and leaves each one's leaf in `nodes`.
-  SAPWOOD_DEVICE void Descend(int first, int stride, float const* tile_row, std::int64_t row,
-                              FlatNode* nodes) const {
-    FlatNode const* roots[kTreesInFlight];
+  /// Starts on trees `first`, `first + stride` and so on.
+  SAPWOOD_DEVICE void LoadRoots(int first, int stride, FlatNode const** roots,
+                                FlatNode* nodes) const {
     SAPWOOD_UNROLL
     for (int k = 0; k < kTreesInFlight; ++k) {
       bool const exists = first + k * stride < w.end;
       roots[k] = w.forest.nodes + (exists ? w.forest.trees[first + k * stride].first_node : 0);
       nodes[k] = exists ? *roots[k] : FlatNode{};
     }
+  }
+
+  /// Leaves each of those trees' leaf in `nodes`.
+  SAPWOOD_DEVICE void Descend(int first, int stride, float const* tile_row, std::int64_t row,
+                              FlatNode const* const* roots, FlatNode* nodes) const {
+    // Only categories branch. Loads on either side of a branch would wait for each other.
     for (bool moving = true; moving;) {
-      moving = false;
       float x[kTreesInFlight];
+      bool right[kTreesInFlight];
+      std::uint32_t flags = 0;
       SAPWOOD_UNROLL
       for (int k = 0; k < kTreesInFlight; ++k) {
         x[k] = kTiled ? tile_row[nodes[k].Column()] : chunk.At(row, nodes[k].Column());
+        right[k] = IsNaN(x[k]) ? !nodes[k].DefaultLeft() : !(x[k] < nodes[k].value);
+        flags |= nodes[k].column_and_flags;
+      }
+      if ((flags & FlatNode::kCategorical) != 0) {
+        SAPWOOD_UNROLL
+        for (int k = 0; k < kTreesInFlight; ++k) {
+          if (nodes[k].Categorical() && !IsNaN(x[k]))
+            right[k] = InSet(nodes[k], first + k * stride, x[k]);
+        }
       }
       SAPWOOD_UNROLL
       for (int k = 0; k < kTreesInFlight; ++k) {
-        if (nodes[k].left == 0) continue;
-        nodes[k] =
-            roots[k][nodes[k].left + (GoesRight(nodes[k], first + k * stride, x[k]) ? 1 : 0)];
-        moving = true;
+        if (nodes[k].left != 0) nodes[k] = roots[k][nodes[k].left + (right[k] ? 1 : 0)];
       }
+      std::uint32_t lefts = 0;
+      SAPWOOD_UNROLL
+      for (int k = 0; k < kTreesInFlight; ++k) lefts |= nodes[k].left;
+      moving = lefts != 0;
     }
   }
 
   /// Reads a run of values at once, so that each add waits only for the one before.
   SAPWOOD_DEVICE static float AddInOrder(float sum, float const* values, int count, int stride) {
     constexpr int kRun = 16;
+    // A lone row's leaves start the shared memory, and their sum is much of its time.
+    for (; stride == 1 && count >= 2 * kRun; count -= 2 * kRun, values += 2 * kRun) {
+      struct alignas(16) Run {
+        float values[2 * kRun];
+      } const run = *reinterpret_cast<Run const*>(values);
+      SAPWOOD_UNROLL
+      for (float const value : run.values) sum += value;
+    }
     for (; count >= kRun; count -= kRun, values += kRun * stride) {
       float run[kRun];
       SAPWOOD_UNROLL
@@ -73,36 +95,54 @@ struct Walk {
     return sum;
   }
 
+  [[nodiscard]] SAPWOOD_DEVICE float Base(int output) const {
+    return w.base.by_output == nullptr ? w.base.value : w.base.by_output[output];
+  }
+
+  /// Adds what these trees give to one output of a row.
+  SAPWOOD_DEVICE float AddTrees(float sum, int first_tree, int trees, float const* row_leaves,
+                                int output) const {
+    int const outputs = w.forest.outputs;
+    if (w.forest.in_turn && w.weights == nullptr) {
+      int const first = (output + outputs - first_tree % outputs) % outputs;
+      return AddInOrder(sum, row_leaves + (first << row_bits), DivideUp(trees - first, outputs),
+                        outputs << row_bits);
+    }
+    for (int k = 0; k < trees; ++k) {
+      WalkTree const tree = w.forest.trees[first_tree + k];
+      float value = row_leaves[k << row_bits];
+      if (tree.output < 0) {
+        value =
+            w.forest.leaf_vectors[tree.first_leaf_value + BitCast<std::uint32_t>(value) + output];
+      }
+      if (w.weights != nullptr) value = RoundedProduct(value, w.weights[first_tree + k]);
+      if (tree.output < 0 || tree.output == output) sum += value;
+    }
+    return sum;
+  }
+
+  /// With few rows each trip to memory counts, so a lone output also gets its link here.
   SAPWOOD_DEVICE void AddLeaves(int first_tree, int trees, float const* leaves,
                                 std::int64_t first_row, int rows) const {
     int const outputs = w.forest.outputs;
     for (int i = ThreadIndex(); i < rows * outputs; i += BlockSize()) {
       int const row = outputs == 1 ? i : i / outputs;
       int const output = i - row * outputs;
-      float sum = out[first_row * outputs + i];
-      if (w.forest.in_turn && w.weights == nullptr) {
-        int const first = (output + outputs - first_tree % outputs) % outputs;
-        out[first_row * outputs + i] =
-            AddInOrder(sum, leaves + (first << row_bits) + row, DivideUp(trees - first, outputs),
-                       outputs << row_bits);
-        continue;
-      }
-      for (int k = 0; k < trees; ++k) {
-        WalkTree const tree = w.forest.trees[first_tree + k];
-        float value = leaves[(k << row_bits) + row];
-        if (tree.output < 0) {
-          value =
-              w.forest.leaf_vectors[tree.first_leaf_value + BitCast<std::uint32_t>(value) + output];
-        }
-        if (w.weights != nullptr) value = RoundedProduct(value, w.weights[first_tree + k]);
-        if (tree.output < 0 || tree.output == output) sum += value;
-      }
-      out[first_row * outputs + i] = sum;
+      float* margin = out + first_row * outputs + i;
+      float sum = w.starts && first_tree == w.begin ? Base(output) : *margin;
+      sum = AddTrees(sum, first_tree, trees, leaves + row, output);
+      if (outputs == 1 && first_tree + trees == w.end) ApplyLink(w.link, 1, &sum);
+      *margin = sum;
     }
   }
 
   /// A block of wide rows has a processor to itself, so it needs many loads in flight.
   SAPWOOD_DEVICE void LoadTile(std::int64_t first_row, int rows, float* tile) const {
+    if (rows == 1) {
+      for (int i = ThreadIndex(); i < chunk.columns; i += BlockSize())
+        tile[i] = chunk.At(first_row, i);
+      return;
+    }
     constexpr int kLoadsInFlight = 8;
     int const bands = DivideUp(rows, kLoadsInFlight);
     for (int i = ThreadIndex(); i < bands * chunk.columns; i += BlockSize()) {
@@ -125,19 +165,25 @@ struct Walk {
     std::int64_t const first_row = BlockIndex() << row_bits;
     auto const rows = static_cast<int>(Min<std::int64_t>(1 << row_bits, chunk.rows - first_row));
     int const outputs = w.forest.outputs;
-    for (int i = ThreadIndex(); w.starts && i < rows * outputs; i += BlockSize()) {
-      out[first_row * outputs + i] =
-          w.base.by_output == nullptr ? w.base.value : w.base.by_output[i % outputs];
+    if (w.starts && w.begin == w.end) {
+      for (int i = ThreadIndex(); i < rows * outputs; i += BlockSize()) {
+        out[first_row * outputs + i] = Base(i % outputs);
+      }
+      SyncBlock();  // The margins are started.
     }
-    if constexpr (kTiled) LoadTile(first_row, rows, tile);
-    SyncBlock();  // The margins are started, and the tile loaded.
     int const row = ThreadIndex() & ((1 << row_bits) - 1);
     int const spread = BlockSize() >> row_bits;
     for (int batch = w.begin; batch < w.end; batch += kTreesInFlight * spread) {
       int const first = batch + (ThreadIndex() >> row_bits);
+      FlatNode const* roots[kTreesInFlight];
+      FlatNode nodes[kTreesInFlight];
+      LoadRoots(first, spread, roots, nodes);
+      if (kTiled && batch == w.begin) {  // While the roots are on their way.
+        LoadTile(first_row, rows, tile);
+        SyncBlock();  // The tile is loaded.
+      }
       if (row < rows) {
-        FlatNode nodes[kTreesInFlight];
-        Descend(first, spread, tile + row * TileStride(), first_row + row, nodes);
+        Descend(first, spread, tile + row * TileStride(), first_row + row, roots, nodes);
         SAPWOOD_UNROLL
         for (int k = 0; k < kTreesInFlight; ++k) {
           leaves[k * BlockSize() + ThreadIndex()] = nodes[k].value;
@@ -152,7 +198,9 @@ struct Walk {
       AddLeaves(batch, Min(kTreesInFlight * spread, w.end - batch), leaves, first_row, rows);
       SyncBlock();  // And have been read.
     }
-    if (ThreadIndex() < rows) ApplyLink(w.link, outputs, out + (first_row + row) * outputs);
+    if (ThreadIndex() < rows && (outputs > 1 || w.begin == w.end)) {
+      ApplyLink(w.link, outputs, out + (first_row + row) * outputs);
+    }
   }
 };
 
@@ -181,6 +229,11 @@ void WalkTrees(Walking const& walking, Chunk const& chunk, float* out) {
   int threads = tiled && row_bytes << row_bits > kUsualTileBytes ? Walk<true>::kThreads : 256;
   while (row_bits > 0 && chunk.rows >> row_bits < 2 * limits.processors &&
          kTreesInFlight * (threads >> row_bits) < trees) {
+    --row_bits;
+  }
+  // Processors that would be idle take a share of the loads.
+  while (row_bits > 0 && chunk.rows >> (row_bits - 1) <= limits.processors &&
+         threads >> row_bits < trees) {
     --row_bits;
   }
   std::int64_t const blocks = DivideUp(chunk.rows, 1 << row_bits);

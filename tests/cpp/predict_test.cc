@@ -207,6 +207,7 @@ void CheckEnds(TestForest const& forest, int row_count, TreeRange range, Link li
 TEST(Predict, StartsFromBaseScoresAndEndsWithALink) {
   TestForest const few{{6, 3, 5, 3}};
   TestForest const many{{600, 1, 5, 3}};
+  TestForest const one_output{{1100, 1, 5}};
   int const heap_rows = 64 * runtime::CurrentLimits().processors + 3;
   for (Link const link : {Link::kIdentity, Link::kSigmoid, Link::kExp, Link::kSoftmax}) {
     SCOPED_TRACE(testing::Message() << "link " << static_cast<int>(link));
@@ -217,6 +218,9 @@ TEST(Predict, StartsFromBaseScoresAndEndsWithALink) {
       CheckEnds(few, heap_rows, {3, 3, {}}, link, true);
     }
     CheckEnds(many, 3, many.All(), link, true);
+    for (TreeRange const range : {TreeRange{0, 1100, {}}, {7, 80, {}}, {5, 5, {}}}) {
+      CheckEnds(one_output, 2, range, link, false);
+    }
   }
 }
 

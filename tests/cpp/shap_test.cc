@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "close.h"
+#include "explain/program.h"
 #include "explain/quadrature.h"
 #include "random.h"
 #include "reference_shap.h"
+#include "runtime/context.h"
 #include "sapwood/error.h"
 #include "setting.h"
 
@@ -158,6 +160,21 @@ TEST(Shap, VectorLeaves) {
 TEST(Shap, LoneLeaves) { Check(TestForest{{2, 0, 3}}, 2); }
 
 TEST(Shap, ManyFeaturesOfWhichFewShareAPath) { Check(TestForest{{30, 3, 100}}, 3); }
+
+TEST(Shap, ASmallClassOfTreesJoinsTheLargest) {
+  TestForest forest{{3, 8, 8, 1, 0}};
+  forest.trees.push_back(TestForest{{1, 2, 8}}.trees[0]);
+  forest.weights.push_back(1);
+  Check(forest, 5);
+
+  runtime::DeviceScope const scope{0};
+  Forest flat{forest.features, forest.outputs};
+  flat.Extend(4, [&](int i) { return forest.trees[i]; }, 1);
+  for (bool const pairs : {false, true}) {
+    EXPECT_EQ(ShapProgram(flat, {3, 4, {}}, pairs, 1).classes[0].points, 2);
+    EXPECT_EQ(ShapProgram(flat, {0, 4, {}}, pairs, 1).classes[0].points, 4);
+  }
+}
 
 TEST(Shap, ZeroCovers) {
   TestForest forest{{6, 5, 4, 1, 0.1}};
