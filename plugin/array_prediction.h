@@ -16,7 +16,7 @@ struct ArrayRequest {
   std::int64_t value_bytes;  ///< Of a float or a double.
   std::int64_t device;       ///< Negative for host memory.
   std::int64_t stream;       ///< The one that writes device memory, as in CUDA's array interface.
-  float* out;                ///< With device memory, for the result.
+  float* out;                ///< With device memory, for the result. Wait for this thread's stream.
   std::int64_t out_width;
   std::int32_t first_round;
   std::int32_t end_round;

@@ -182,9 +182,11 @@ void Predictor::PredictInto(Device const& device, Table const& table, GBTreeMode
   std::optional<BaseScore> const start = BaseScoreOn(ctx_, device, model);
   if (!start) throw Unsupported{"the device cannot read the base scores"};
   TreeRange const range = RangeOf(model, tree_begin, tree_end);
+  // Other threads' predictions can extend only a model that lacks some trees.
+  bool const whole = range.end == TreeEnd(model, 0);
   int const threads = ctx_->Threads();  // It makes a system call.
   ModelOn(device, model, range.end, threads)
-      ->Predict(table, range, {out, Memory::kDevice, start, link}, threads);
+      ->Predict(table, range, {out, Memory::kDevice, start, link, whole}, threads);
 }
 
 bool Predictor::InplacePredict(std::shared_ptr<DMatrix> proxy, GBTreeModel const& model,

@@ -34,7 +34,7 @@ class Predictor : public xgboost::Predictor {
                 int tree_begin, Margins margins) const;
   void PredictTable(Device const& device, Table const& table, xgboost::MetaInfo const& info,
                     GBTreeModel const& model, Floats* out, int tree_begin, int tree_end) const;
-  /// `out` is device memory.
+  /// `out` is device memory. The caller must wait for this thread's stream.
   void PredictInto(Device const& device, Table const& table, GBTreeModel const& model, Link link,
                    float* out, int tree_begin, int tree_end) const;
   /// Reads nothing that the learner sets when it is configured.

@@ -50,6 +50,7 @@ class TreeBooster : public xgboost::gbm::GBTree {
   void PredictTable(Device const& device, Table const& table, xgboost::MetaInfo const& info,
                     Predictor::Floats* out, int layer_begin, int layer_end) const;
   /// The same, to device memory, and through the objective's link unless that is null.
+  /// The caller must wait for this thread's stream.
   void PredictInto(Device const& device, Table const& table, xgboost::ObjFunction const* objective,
                    float* out, int layer_begin, int layer_end) const;
 

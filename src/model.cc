@@ -116,20 +116,21 @@ class DeviceModel : public Model {
       rows = std::min(rows, RowsForResults(outputs));
     }
     bool begun = false;
+    auto const compute = [&](Chunk const& chunk, std::int64_t first_row, float* out) {
+      if (margins.memory == Memory::kDevice) out = margins.data + first_row * outputs;
+      if (heaps != nullptr) {
+        WalkTrees({view, 0, 0, nullptr, false, starts, base}, chunk, out);
+        WalkHeaps(heaps->View(), chunk, out);
+        WalkTrees({view, 0, 0, nullptr, false, false, {}, margins.link}, chunk, out);
+      } else {
+        WalkTrees({view, range.begin, range.end, weights.data(), false, starts, base, margins.link},
+                  chunk, out);
+      }
+      begun = true;
+    };
     try {
-      feed.Run(rows, output, [&](Chunk const& chunk, std::int64_t first_row, float* out) {
-        if (margins.memory == Memory::kDevice) out = margins.data + first_row * outputs;
-        if (heaps != nullptr) {
-          WalkTrees({view, 0, 0, nullptr, false, starts, base}, chunk, out);
-          WalkHeaps(heaps->View(), chunk, out);
-          WalkTrees({view, 0, 0, nullptr, false, false, {}, margins.link}, chunk, out);
-        } else {
-          WalkTrees(
-              {view, range.begin, range.end, weights.data(), false, starts, base, margins.link},
-              chunk, out);
-        }
-        begun = true;
-      });
+      // Another thread's call may free the heaps.
+      feed.Run(rows, output, std::cref(compute), margins.caller_waits && heaps == nullptr);
     } catch (Unsupported const& reason) {
       if (!begun) throw;
       throw std::runtime_error{std::string{"Sapwood stopped partway through predicting: "} +

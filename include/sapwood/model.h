@@ -55,6 +55,9 @@ struct Margins {
   Memory memory{Memory::kHost};
   std::optional<BaseScore> start{std::nullopt};  ///< If set, it stands for all that they hold.
   Link link{Link::kIdentity};                    ///< Applied after the last tree.
+  /// For device memory. The call may return with kernels still on this thread's queue, because the
+  /// caller will wait for them, and until then nothing can extend or destroy the model.
+  bool caller_waits{false};
 };
 
 /// What each row's margin starts from, in host memory: one value per output, or per row and output.

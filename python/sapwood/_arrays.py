@@ -10,7 +10,7 @@ from typing import Any
 _REQUEST = struct.Struct("PqqqqqPqiiif")
 _Result = ctypes.c_int64 * 2
 _HOST = -1
-_LEGACY_STREAM = 1  # CUDA's number for it.
+_LEGACY_STREAM, _THREAD_STREAM = 1, 2  # CUDA's numbers for them.
 
 
 def _locate(data: Any) -> tuple[int, int, int] | None:
@@ -29,10 +29,6 @@ def _locate(data: Any) -> tuple[int, int, int] | None:
     dtype = data.dtype
     plain = data.ndim == 2 and data.flags.c_contiguous and dtype.char in "fd" and dtype.isnative
     return place if plain and place[0] % data.itemsize == 0 else None
-
-
-def _shape(rows: int, width: int, strict: bool) -> tuple[int, ...]:
-    return (rows, width) if width > 1 or strict else (rows,)
 
 
 def predict_array(
@@ -54,26 +50,30 @@ def predict_array(
         return None
     (address, device, stream), (rows, columns) = place, data.shape
     # A result on the device is written in place. The plugin says if it needs another width.
-    out: Any = None if device == _HOST else type(data)(_shape(rows, 1, strict_shape), "float32")
+    cuda: Any = None if device == _HOST else sys.modules["cupy"].cuda
     found, width = _Result(), 1
     while True:
+        memory: Any = cuda and cuda.alloc(4 * rows * width)
         try:
             first_round, end_round = iteration_range
             # Unpacking a tuple among these would cost as much as the packing.
             request = _REQUEST.pack(
                 address, rows, columns, data.itemsize, device, stream,
-                0 if out is None else out.data.ptr, width, first_round, end_round,
+                0 if memory is None else memory.ptr, width, first_round, end_round,
                 predict_type == "margin", missing,
             )  # fmt: skip
         except (struct.error, OverflowError, TypeError, ValueError):
             return None
         if not call(booster, request, found):
             return None
-        if found[0]:
+        source, width = found[0], found[1]
+        if source:
             break
-        width = found[1]
-        out = type(data)(_shape(rows, width, strict_shape), "float32")
-    if out is not None:
-        return out
-    values = (ctypes.c_float * (rows * found[1])).from_address(found[0])
-    return type(data)(_shape(rows, found[1], strict_shape), "float32", values).copy()
+    shape = (rows, width) if width > 1 or strict_shape else (rows,)
+    if cuda is None:
+        values = (ctypes.c_float * (rows * width)).from_address(source)
+        return type(data)(shape, "float32", values).copy()
+    try:
+        return type(data)(shape, "float32", memory)  # While the kernel runs.
+    finally:
+        cuda.runtime.streamSynchronize(_THREAD_STREAM)

@@ -137,7 +137,8 @@ Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) cons
   return {to.out, rows, map_.columns, NaN(), map_.columns, 1, nullptr};
 }
 
-void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute const& compute) {
+void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute const& compute,
+                  bool caller_waits) {
   chunk_rows = std::min(chunk_rows, TestSetting("_SAPWOOD_CHUNK_ROWS", chunk_rows));
   std::int64_t const chunks = DivideUp(table_.rows, std::max<std::int64_t>(1, chunk_rows));
   Slot slots[2];
@@ -172,7 +173,7 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
     if (chunks > 1) done[i % 2].emplace().Record();
     if (i > 0) finish(i - 1);
   }
-  if (chunks > 0) finish(chunks - 1);
+  if (chunks > 0 && (output.allocate || !caller_waits)) finish(chunks - 1);
   if (chunks == 0 && output.allocate) output.allocate();
 }
 

@@ -34,8 +34,9 @@ class RowFeed {
   [[nodiscard]] std::int64_t ComfortableRows() const;
 
   /// While one chunk is computed, the last one's results leave and the next one arrives.
-  /// Everything has finished on return.
-  void Run(std::int64_t chunk_rows, HostOutput const& output, Compute const& compute);
+  /// Everything has finished on return, unless there is no `HostOutput` and the caller waits.
+  void Run(std::int64_t chunk_rows, HostOutput const& output, Compute const& compute,
+           bool caller_waits = false);
 
  private:
   struct Slot {

@@ -119,3 +119,20 @@ def test_a_model_with_no_trees_gives_its_base_score():
         found = booster.inplace_predict(x)
     np.testing.assert_array_equal(found, on_cpu(booster).inplace_predict(x))
     assert (found == 3).all()
+
+
+@pytest.mark.cuda_host
+def test_the_input_may_be_overwritten_from_another_stream_on_return(monkeypatch):
+    cupy = pytest.importorskip("cupy")
+    monkeypatch.setenv("_SAPWOOD_HEAPS", "0")
+    x, booster = fitted({})
+    data = cupy.tile(cupy.asarray(x, "float32"), (30_000, 1))
+    expected = booster.inplace_predict(x)
+    other = cupy.cuda.Stream(non_blocking=True)
+    bar_the_long_way(monkeypatch)
+    with on_device("predict"):
+        found = booster.inplace_predict(data)
+        assert cupy.cuda.Stream.ptds.done
+        with other:
+            data.fill(0)
+    np.testing.assert_array_equal(found[-len(x) :].get(), expected)
