@@ -43,7 +43,7 @@ def lopsided() -> Table:
 DEEP = {"max_depth": 8}
 LEAF_WISE = {"grow_policy": "lossguide", "max_depth": 40, "max_leaves": 128}
 CASES = {
-    # First, because once the profiler has run, every call into the driver takes longer.
+    # First, so that its microseconds are timed in a process that has never been profiled.
     "100 rows": Case(usual, 500, DEEP, 100, 100, 100),
     "depth 6": Case(usual, 1000, {}, 100_000, 40_000),
     "depth 8": Case(usual, 500, DEEP, 100_000, 20_000),
