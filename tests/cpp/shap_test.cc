@@ -164,7 +164,6 @@ TEST(Shap, ManyFeaturesOfWhichFewShareAPath) { Check(TestForest{{30, 3, 100}}, 3
 TEST(Shap, ASmallClassOfTreesJoinsTheLargest) {
   TestForest forest{{3, 8, 8, 1, 0}};
   forest.trees.push_back(TestForest{{1, 2, 8}}.trees[0]);
-  forest.weights.push_back(1);
   Check(forest, 5);
 
   runtime::DeviceScope const scope{0};
