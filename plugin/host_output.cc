@@ -10,7 +10,6 @@
 #include <sstream>
 #include <vector>
 
-#include "common/threading_utils.h"
 #include "xgboost/logging.h"
 
 namespace sapwood::plugin {
@@ -30,19 +29,12 @@ double MachineBytes() {
   return bytes;
 }
 
-/// One thread faulting pages in, one at a time, would take longer than the device takes to fill
-/// them. Both hints are optional: an older kernel just refuses them.
-void Prefault(void* data, std::size_t bytes, int threads) {
+/// They are several times quicker to fault in, and to free. The system may refuse.
+void AskForHugePages(void* data, std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
   std::size_t const skip = -reinterpret_cast<std::uintptr_t>(data) % kHugePage;
   if (bytes < skip + 2 * kHugePage) return;
-  char* first = static_cast<char*>(data) + skip;
-  std::size_t const pages = (bytes - skip) / kHugePage;
-  madvise(first, pages * kHugePage, MADV_HUGEPAGE);
-  xgboost::common::ParallelFor(pages, threads, [&](std::size_t page) {
-    madvise(first + page * kHugePage, kHugePage, kPopulateWrite);
-  });
+  madvise(static_cast<char*>(data) + skip, (bytes - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 /// Within the capacity. `resize` would have one thread write zeros over it all, which takes longer
@@ -71,8 +63,7 @@ void RefuseIfTooLarge(Shape const& shape) {
              << MachineBytes() / 1e9 << " GB. Pass fewer rows at a time.";
 }
 
-HostResult::HostResult(xgboost::HostDeviceVector<float>* out, Shape const& shape, int threads)
-    : out_{out}, threads_{threads} {
+HostResult::HostResult(xgboost::HostDeviceVector<float>* out, Shape const& shape) : out_{out} {
   for (std::size_t const extent : shape) size_ *= extent;
 }
 
@@ -82,7 +73,7 @@ float* HostResult::Data() {
   if (values.capacity() < size_) {
     values = {};
     values.reserve(size_);
-    Prefault(values.data(), size_ * sizeof(float), threads_);
+    AskForHugePages(values.data(), size_ * sizeof(float));
   }
   ResizeUnfilled(&values, size_);
   return values.data();

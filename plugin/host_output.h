@@ -15,7 +15,7 @@ void RefuseIfTooLarge(Shape const& shape);
 /// A large result that XGBoost will read in host memory.
 class HostResult {
  public:
-  HostResult(xgboost::HostDeviceVector<float>* out, Shape const& shape, int threads);
+  HostResult(xgboost::HostDeviceVector<float>* out, Shape const& shape);
 
   /// Sizes the vector on the first call. The caller must write every value.
   float* Data();
@@ -23,7 +23,6 @@ class HostResult {
  private:
   xgboost::HostDeviceVector<float>* out_;
   std::size_t size_{1};
-  int threads_;
 };
 
 }  // namespace sapwood::plugin

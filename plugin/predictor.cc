@@ -209,7 +209,7 @@ void Predictor::PredictLeaf(DMatrix* matrix, Floats* out, GBTreeModel const& mod
   if (RequestedDevice(ctx_)) RefuseIfTooLarge(shape);
   auto const on_device = [&](Device const& device) {
     TreeRange const range = RangeOf(model, 0, tree_end);
-    HostResult result{out, shape, ctx_->Threads()};
+    HostResult result{out, shape};
     std::shared_ptr<Model> const held = ModelOn(device, model, range.end);
     ForEachTable(ctx_, device, matrix, model, [&](Table const& table, std::int64_t first_row) {
       held->PredictLeaves(
@@ -228,7 +228,7 @@ void Predictor::Explain(Device const& device, DMatrix* matrix, Floats* out,
   xgboost::MetaInfo const& info = matrix->Info();
   std::size_t const outputs = model.learner_model_param->OutputLength();
   std::size_t const side = model.learner_model_param->num_feature + std::size_t{1};
-  HostResult result{out, ExplanationShape(*matrix, model, interactions), ctx_->Threads()};
+  HostResult result{out, ExplanationShape(*matrix, model, interactions)};
   std::size_t const width = outputs * side * (interactions ? side : 1);
   TreeRange const range = RangeOf(model, 0, tree_end);
   std::shared_ptr<Model> const held = ModelOn(device, model, range.end);

@@ -63,8 +63,7 @@ struct Margins {
 /// What each row's margin starts from, in host memory: one value per output, or per row and output.
 using Intercepts = Span<float const>;
 
-/// Returns host memory for the result. It is called once the device is at work, so that the time
-/// spent touching fresh pages is hidden.
+/// Returns host memory for the result, best left untouched. Called once the device is at work.
 using AllocateOutput = std::function<float*()>;
 
 /// A forest that only ever grows. Calls may be concurrent.

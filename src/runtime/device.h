@@ -45,6 +45,7 @@ class Event {
   Event& operator=(Event const&) = delete;
 
   void Record();
+  [[nodiscard]] bool Reached() const;
   void Wait() const;
 
  private:

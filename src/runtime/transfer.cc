@@ -1,6 +1,7 @@
 #include "runtime/transfer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "runtime/context.h"
+#include "runtime/pages.h"
 #include "runtime/parallel.h"
 #include "runtime/portable.h"
 #include "sapwood/error.h"
@@ -21,6 +23,9 @@ constexpr int kMaxPinnedChannels = 4;
 /// Below this the driver's own staging is quicker than ours.
 constexpr std::size_t kSmallBytes = std::size_t{128} << 10;
 constexpr std::int64_t kBytesPerTask = 128 << 10;
+/// A channel's pinned memory has two of these slices for each of this many threads.
+constexpr int kMostPageCopiers = 16;
+constexpr std::size_t kSliceBytes = kStageBytes / kMostPageCopiers;
 
 /// Two stages, so that one is filled while the other is on the bus.
 struct Channel {
@@ -66,6 +71,8 @@ class Lease {
 
   [[nodiscard]] Queue& For(std::int64_t piece) const { return channel_->queues[piece % 2]; }
 
+  [[nodiscard]] bool Pinned() const { return channel_->pinned != nullptr; }
+
   char* Stage(std::int64_t piece) {
     if (channel_->pinned != nullptr && stage_bytes_ <= kStageBytes) {
       return channel_->pinned + piece % 2 * kStageBytes;
@@ -89,6 +96,54 @@ class Lease {
   std::unique_ptr<Channel> channel_;
   std::vector<char> pageable_[2];
 };
+
+/// One thread's share of a download. It faults a page in while the page's first slices are on the
+/// bus, and then fills it while it is still in that core's cache.
+class PageCopier {
+ public:
+  PageCopier(Lease* lease, std::int64_t index)
+      : queue_{lease->For(index)},
+        slices_{lease->Stage(0) + index * kSliceBytes, lease->Stage(1) + index * kSliceBytes} {}
+
+  void Copy(char* to, char const* from, Pages const& pages, std::size_t page) {
+    std::size_t const start = pages.Start(page);
+    std::size_t const bytes = pages.Start(page + 1) - start;
+    std::size_t const count = DivideUp(bytes, kSliceBytes);
+    auto const size_of = [&](std::size_t i) {
+      return std::min(kSliceBytes, bytes - i * kSliceBytes);
+    };
+    auto const request = [&](std::size_t i) {
+      if (i >= count) return;
+      runtime::Copy(slices_[i % 2], from + start + i * kSliceBytes, size_of(i));
+      arrived_[i % 2].Record();
+    };
+    request(0);
+    request(1);
+    pages.Fault(page);
+    for (std::size_t i = 0; i < count; ++i) {
+      arrived_[i % 2].Wait();
+      std::memcpy(to + start + i * kSliceBytes, slices_[i % 2], size_of(i));
+      request(i + 2);
+    }
+  }
+
+ private:
+  QueueScope queue_;
+  char* slices_[2];
+  Event arrived_[2];
+};
+
+void DownloadByPages(void* to, void const* from, std::size_t bytes, int copiers, Lease* lease) {
+  Pages const pages{to, bytes};
+  std::atomic<std::size_t> next{0};
+  ParallelFor(copiers, 1, copiers, [&, device = ScopedDevice()](std::int64_t index, std::int64_t) {
+    DeviceScope const scope{device};
+    PageCopier copier{lease, index};
+    for (std::size_t page = next++; page < pages.Count(); page = next++) {
+      copier.Copy(static_cast<char*>(to), static_cast<char const*>(from), pages, page);
+    }
+  });
+}
 
 }  // namespace
 
@@ -136,6 +191,10 @@ void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(vo
 void Download(void* to, void const* from, std::size_t bytes, int threads) {
   if (bytes == 0) return;
   Lease lease{std::min(bytes, kStageBytes), bytes > kSmallBytes};
+  int const copiers = std::clamp(threads, 1, kMostPageCopiers);
+  if (lease.Pinned() && bytes >= copiers * kHugePageBytes) {
+    return DownloadByPages(to, from, bytes, copiers, &lease);
+  }
   auto const pieces = static_cast<std::int64_t>(DivideUp(bytes, kStageBytes));
   auto const size_of = [&](std::int64_t piece) {
     return std::min(kStageBytes, bytes - piece * kStageBytes);

@@ -23,7 +23,7 @@ void Upload(void* to, void const* from, std::size_t bytes, int threads);
 void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make,
                  std::function<void()> const& meanwhile);
 
-/// The kernels that write `from` must have finished.
+/// The kernels that write `from` must have finished. `to` need not have been touched.
 void Download(void* to, void const* from, std::size_t bytes, int threads);
 
 }  // namespace sapwood::runtime

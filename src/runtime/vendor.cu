@@ -206,6 +206,16 @@ void Event::Record() {
   Check(V(EventRecord)(static_cast<V(Event_t)>(handle_), ThreadStream()), "recording an event");
 }
 
+bool Event::Reached() const {
+  Status const status = V(EventQuery)(static_cast<V(Event_t)>(handle_));
+  if (status == V(ErrorNotReady)) {
+    Forget(status);
+    return false;
+  }
+  Check(status, "running kernels");
+  return true;
+}
+
 void Event::Wait() const {
   Check(V(EventSynchronize)(static_cast<V(Event_t)>(handle_)), "running kernels");
 }

@@ -6,6 +6,7 @@
 
 #include "bin/matrix.h"
 #include "runtime/context.h"
+#include "runtime/pages.h"
 #include "runtime/transfer.h"
 #include "sapwood/test_setting.h"
 #include "table/gather.h"
@@ -18,6 +19,14 @@ constexpr std::int64_t kHostChunkBytes = std::int64_t{24} << 20;
 constexpr std::int64_t kDeviceChunkBytes = std::int64_t{128} << 20;
 /// The rows of this many converted values stay in the cache while their columns are filled in.
 constexpr std::int64_t kValuesPerBlock = 8192;
+
+/// Spends the wait for the device on the memory that its results will go to.
+void FaultUntil(runtime::Event const& event, float* results, std::size_t bytes, int threads) {
+  runtime::Pages{results, bytes}.FaultWhile(threads, [&, device = runtime::ScopedDevice()] {
+    runtime::DeviceScope const scope{device};
+    return !event.Reached();
+  });
+}
 
 }  // namespace
 
@@ -148,15 +157,19 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
     return std::min(chunk_rows, table_.rows - i * chunk_rows);
   };
   auto const bytes_of = [&](std::int64_t i) { return rows_of(i) * output.width * sizeof(float); };
+  std::size_t const all_bytes = table_.rows * output.width * sizeof(float);
+  bool const fault_ahead = !output.updated && all_bytes >= 2 * runtime::kHugePageBytes;
   auto const finish = [&](std::int64_t i) {
     if (host == nullptr && output.allocate) host = output.allocate();
+    std::int64_t const first = i * chunk_rows * output.width;
     if (auto const& event = done[i % 2]) {
+      if (fault_ahead)
+        FaultUntil(*event, host + first, all_bytes - first * sizeof(float), threads_);
       event->Wait();
     } else {
       runtime::Wait();
     }
-    runtime::Download(host + i * chunk_rows * output.width, slots[i % 2].results.data(),
-                      bytes_of(i), threads_);
+    runtime::Download(host + first, slots[i % 2].results.data(), bytes_of(i), threads_);
   };
   // All memory is taken first, so that running out of it leaves the results as they were.
   for (std::int64_t i = 0; i < chunks; ++i) {
@@ -170,7 +183,7 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
                       threads_);
     }
     compute(Stage(i * chunk_rows, rows_of(i), &slot), i * chunk_rows, slot.results.data());
-    if (chunks > 1) done[i % 2].emplace().Record();
+    if (chunks > 1 || fault_ahead) done[i % 2].emplace().Record();
     if (i > 0) finish(i - 1);
   }
   if (chunks > 0 && (output.allocate || !caller_waits)) finish(chunks - 1);

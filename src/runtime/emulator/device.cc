@@ -62,6 +62,7 @@ void Wait() {}
 Event::Event() = default;
 Event::~Event() = default;
 void Event::Record() {}
+bool Event::Reached() const { return true; }
 void Event::Wait() const {}
 
 Queue::Queue() = default;
