@@ -1,6 +1,7 @@
 // What the Python package calls in place of some of XGBoost's C functions. Each has the effect of
 // the function that it is named after. This interface is private.
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -37,7 +38,29 @@ Matrix MatrixOf(void* handle) {
   return handle == nullptr ? nullptr : *static_cast<Matrix*>(handle);
 }
 
+/// XGBoost's parser frees tens of small blocks for each tree, and glibc leaves merging them to the
+/// next large allocation. This is one, so that the load pays for it and not the first prediction.
+int FinishLoad(int status) {
+  void* const volatile large = std::malloc(4096);
+  std::free(large);
+  return status;
+}
+
 }  // namespace
+
+SAPWOOD_EXPORT SapwoodXGBoosterLoadModel(void* booster, char const* path) {
+  return FinishLoad(XGBoosterLoadModel(booster, path));
+}
+
+SAPWOOD_EXPORT SapwoodXGBoosterLoadModelFromBuffer(void* booster, void const* data,
+                                                   bst_ulong bytes) {
+  return FinishLoad(XGBoosterLoadModelFromBuffer(booster, data, bytes));
+}
+
+SAPWOOD_EXPORT SapwoodXGBoosterUnserializeFromBuffer(void* booster, void const* data,
+                                                     bst_ulong bytes) {
+  return FinishLoad(XGBoosterUnserializeFromBuffer(booster, data, bytes));
+}
 
 SAPWOOD_EXPORT SapwoodXGBoosterUpdateOneIter(void* booster, int iteration, void* matrix) {
   return plugin::UpdateOneIter(booster, iteration, matrix);
