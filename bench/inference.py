@@ -1,7 +1,8 @@
 """Prediction, SHAP values and interactions beside stock XGBoost's GPU code, and beside nvForest.
 
 Prediction is `inplace_predict` on a booster in use. Explanations are timed on a booster that has
-just been loaded, so that preparing its trees counts.
+just been loaded, so that preparing its trees counts, and with no other in use, so that taking
+device memory does too.
 """
 
 import functools
@@ -175,12 +176,10 @@ def race_prediction(
     ]
 
 
-def race(name: str, case: Case) -> Iterator[list[Cell]]:
-    x, model = trained(case)
-    shape, booster, rows = shape_of(model), load(model), repeated(x, case.rows)
-    yield race_prediction(name, model, shape, rows, "multi_strategy" not in case.params)
-    if hasattr(x, "iloc"):
-        yield race_prediction(f"{name}, as codes", model, shape, as_codes(rows), True)
+def race_explanations(
+    name: str, case: Case, model: bytearray, shape: Shape, x: Any
+) -> Iterator[list[Cell]]:
+    booster = load(model)
     # For each point a split takes seven multiplies or adds, and about as many for its partners.
     for job, count, operations in (
         ("contribs", case.shap_rows, 7),
@@ -205,6 +204,17 @@ def race(name: str, case: Case) -> Iterator[list[Cell]]:
         ]
 
 
+def race(name: str, case: Case) -> None:
+    x, model = trained(case)
+    shape, rows = shape_of(model), repeated(x, case.rows)
+    explanations = list(race_explanations(name, case, model, shape, x))
+    lines = [race_prediction(name, model, shape, rows, "multi_strategy" not in case.params)]
+    if hasattr(x, "iloc"):
+        lines.append(race_prediction(f"{name}, as codes", model, shape, as_codes(rows), True))
+    for line in lines + explanations:
+        measure.row(*(cell() if callable(cell) else cell for cell in line))
+
+
 def through_shap() -> None:
     import shap
 
@@ -220,7 +230,6 @@ if __name__ == "__main__":
         *("kernels / floor ms", "nvForest / its kernels ms"),
     )
     for each in filter(measure.wanted, CASES):
-        for line in list(race(each, CASES[each])):
-            measure.row(*(cell() if callable(cell) else cell for cell in line))
+        race(each, CASES[each])
     if measure.wanted("shap"):
         through_shap()

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "predict/heaps.h"
 #include "predict/walk.h"
 #include "runtime/context.h"
+#include "runtime/parallel.h"
 #include "sapwood/error.h"
 #include "sapwood/test_setting.h"
 #include "table/feed.h"
@@ -168,7 +170,9 @@ class DeviceModel : public Model {
                    bool interactions, int threads) override {
     runtime::DeviceScope const scope{device_};
     std::lock_guard const lock{mutex_};
-    forest_.Extend(range.end, read, threads);
+    // From an empty pool, the driver's allocations would be a third of a call on few rows.
+    std::optional<runtime::PoolStock> stock;
+    runtime::Overlap([&] { stock.emplace(); }, [&] { forest_.Extend(range.end, read, threads); });
     ProgramFor(range, interactions, threads);
   }
 

@@ -5,13 +5,19 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "runtime/context.h"
+#include "runtime/slab.h"
 #include "sapwood/error.h"
 #include "sapwood/test_setting.h"
 
 namespace sapwood::runtime {
 namespace {
+
+constexpr std::size_t kSlabBytes = std::size_t{64} << 20;
+/// A slab that is in use cannot make way for a larger buffer, so it is not taken from a full card.
+constexpr std::size_t kPlentifulBytes = 16 * kSlabBytes;
 
 /// The vendors' allocators take up to milliseconds and stall the device, so freed blocks are kept:
 /// a bounded amount, and only while something on that device is still in use.
@@ -19,11 +25,15 @@ struct Pool {
   std::multimap<std::size_t, void*> spare;
   std::size_t spare_bytes{0};
   std::size_t used_bytes{0};
+  std::optional<Slab> slab;
+
+  void* Cut(std::size_t bytes) { return slab ? slab->Take(bytes) : nullptr; }
 
   void DropSpare() {
     for (auto const& block : spare) FreeDevice(block.second);
     spare.clear();
     spare_bytes = 0;
+    if (slab && slab->Idle()) slab.reset();
   }
 };
 
@@ -54,6 +64,11 @@ std::size_t Headroom(Pool const& pool) {
   return cap - std::min(cap, pool.used_bytes);
 }
 
+std::size_t MostSpareBytes() {
+  return TestSetting("_SAPWOOD_SPARE_BYTES",
+                     static_cast<std::int64_t>(CurrentLimits().spare_bytes));
+}
+
 }  // namespace
 
 Allocation::Allocation(std::size_t bytes) : bytes_{bytes}, device_{ScopedDevice()} {
@@ -68,7 +83,10 @@ Allocation::Allocation(std::size_t bytes) : bytes_{bytes}, device_{ScopedDevice(
     data_ = fit->second;
     pool.spare_bytes -= bytes_;
     pool.spare.erase(fit);
-  } else if (data_ = AllocateDevice(bytes); data_ == nullptr) {
+  }
+  if (data_ == nullptr) data_ = pool.Cut(bytes);
+  if (data_ == nullptr) data_ = AllocateDevice(bytes);
+  if (data_ == nullptr) {
     pool.DropSpare();
     data_ = AllocateDevice(bytes);
     if (data_ == nullptr) throw OutOfMemory{"device memory ran out"};
@@ -82,20 +100,35 @@ Allocation::~Allocation() {
   try {
     DeviceScope const scope{device_};
     Wait();
-    keep =
-        TestSetting("_SAPWOOD_SPARE_BYTES", static_cast<std::int64_t>(CurrentLimits().spare_bytes));
+    keep = MostSpareBytes();
   } catch (std::exception const&) {  // NOLINT(bugprone-empty-catch): the device is gone.
   }
   Pools& pools = AllPools();
   std::lock_guard const lock{pools.mutex};
   Pool& pool = pools.by_device[device_];
   pool.used_bytes -= bytes_;
-  if (pool.spare_bytes + bytes_ <= keep) {
+  bool const piece = pool.slab && pool.slab->Return(data_);
+  if (!piece && pool.spare_bytes + bytes_ <= keep) {
     pool.spare.emplace(bytes_, data_);
     pool.spare_bytes += bytes_;
-  } else {
+  } else if (!piece) {
     FreeDevice(data_);
   }
+  if (pool.used_bytes == 0) pool.DropSpare();
+}
+
+PoolStock::PoolStock() : device_{ScopedDevice()} {
+  Pools& pools = AllPools();
+  std::lock_guard const lock{pools.mutex};
+  Pool& pool = pools.by_device[device_];
+  if (pool.slab || MostSpareBytes() < kSlabBytes || FreeBytes() < kPlentifulBytes) return;
+  if (void* const data = AllocateDevice(kSlabBytes)) pool.slab.emplace(data, kSlabBytes);
+}
+
+PoolStock::~PoolStock() {
+  Pools& pools = AllPools();
+  std::lock_guard const lock{pools.mutex};
+  Pool& pool = pools.by_device[device_];
   if (pool.used_bytes == 0) pool.DropSpare();
 }
 
@@ -103,7 +136,9 @@ std::size_t BytesHeld() {
   Pools& pools = AllPools();
   std::lock_guard const lock{pools.mutex};
   std::size_t bytes = 0;
-  for (auto const& [device, pool] : pools.by_device) bytes += pool.used_bytes + pool.spare_bytes;
+  for (auto const& [device, pool] : pools.by_device) {
+    bytes += pool.used_bytes + pool.spare_bytes + (pool.slab ? pool.slab->UnusedBytes() : 0);
+  }
   return bytes;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <future>
 
 namespace sapwood::runtime {
 
@@ -38,6 +39,17 @@ void ParallelFor(std::int64_t count, std::int64_t grain, int threads,
     for (int i = 0; i < threads; ++i) take_ranges();
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void Overlap(std::function<void()> const& here, std::function<void()> const& elsewhere) {
+  std::packaged_task<void()> near{std::cref(here)};
+  std::packaged_task<void()> far{std::cref(elsewhere)};
+#pragma omp task shared(far)
+  far();
+  near();
+#pragma omp taskwait
+  near.get_future().get();
+  far.get_future().get();
 }
 
 }  // namespace sapwood::runtime

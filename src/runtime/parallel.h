@@ -13,6 +13,10 @@ void ParallelFor(std::int64_t count, std::int64_t grain, int threads,
                  std::function<void(std::int64_t, std::int64_t)> const& work,
                  int ranges_per_thread = 4);
 
+/// Calls `here` on this thread, and `elsewhere` meanwhile on an idle one of its team if there is
+/// one. Rethrows an exception from either, once both have ended.
+void Overlap(std::function<void()> const& here, std::function<void()> const& elsewhere);
+
 /// For items of some microseconds each, where waiting for the last range is much of the time.
 inline constexpr int kManyRanges = 16;
 

@@ -94,6 +94,32 @@ def test_mistakes_get_xgboosts_errors(params, options, message):
     assert collected_bytes_held() <= held
 
 
+@pytest.mark.parametrize("sound", [True, False])
+def test_memory_taken_ahead_goes_with_the_booster(sound, tmp_path):
+    document = json.loads(saved({})[1])
+    if not sound:
+        document["learner"]["gradient_booster"]["model"]["trees"][3]["split_indices"][0] = 99
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    code = f"""
+        import sapwood, numpy, xgboost
+        from helpers import bytes_held, collected_bytes_held
+        booster = xgboost.Booster({{"device": "cuda"}}, model_file="{tmp_path}/model.json")
+        matrix = xgboost.DMatrix(numpy.ones((2, 6)))
+        try:
+            values = booster.predict(matrix, pred_contribs=True)
+            margins = booster.predict(matrix, output_margin=True)
+            print(numpy.allclose(values.sum(axis=1), margins, atol=1e-5))
+        except xgboost.core.XGBoostError as error:
+            print("malformed" in str(error))
+        print(bytes_held() >> 20)
+        del booster, matrix
+        print(collected_bytes_held())
+    """
+    with setting(_SAPWOOD_SPARE_BYTES=2**28):
+        printed = output_of(code=code, cwd=Path(__file__).parent, OMP_NUM_THREADS="3")
+    assert printed.split() == ["True", "64" if sound else "0", "0"]
+
+
 def test_running_out_of_memory_is_a_fallback(fallback_allowed):
     matrix, model = saved({})
     with setting(_SAPWOOD_FAIL_ALLOCATION=3), ran_on("fallback", "shap"):
