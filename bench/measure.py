@@ -71,6 +71,7 @@ def timed[T](
         result = job(*arguments)
         cupy.cuda.runtime.deviceSynchronize()
         times.append(time.perf_counter() - start)
+        del arguments  # So that nothing comes between making the next one and using it.
     return statistics.median(times), result
 
 
