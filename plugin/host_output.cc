@@ -10,6 +10,7 @@
 #include <sstream>
 #include <vector>
 
+#include "sapwood/huge_page.h"
 #include "xgboost/logging.h"
 
 namespace sapwood::plugin {
@@ -31,10 +32,10 @@ double MachineBytes() {
 
 /// They are several times quicker to fault in, and to free. The system may refuse.
 void AskForHugePages(void* data, std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  std::size_t const skip = -reinterpret_cast<std::uintptr_t>(data) % kHugePage;
-  if (bytes < skip + 2 * kHugePage) return;
-  madvise(static_cast<char*>(data) + skip, (bytes - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  std::size_t const skip = -reinterpret_cast<std::uintptr_t>(data) % kHugePageBytes;
+  if (bytes < skip + 2 * kHugePageBytes) return;
+  madvise(static_cast<char*>(data) + skip, (bytes - skip) / kHugePageBytes * kHugePageBytes,
+          MADV_HUGEPAGE);
 }
 
 /// Within the capacity. `resize` would have one thread write zeros over it all, which takes longer

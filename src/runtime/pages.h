@@ -7,9 +7,9 @@
 #include <cstddef>
 #include <functional>
 
-namespace sapwood::runtime {
+#include "sapwood/huge_page.h"
 
-inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+namespace sapwood::runtime {
 
 /// Writable memory, cut at the boundaries of huge pages.
 class Pages {

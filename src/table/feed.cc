@@ -158,7 +158,7 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
   };
   auto const bytes_of = [&](std::int64_t i) { return rows_of(i) * output.width * sizeof(float); };
   std::size_t const all_bytes = table_.rows * output.width * sizeof(float);
-  bool const fault_ahead = !output.updated && all_bytes >= 2 * runtime::kHugePageBytes;
+  bool const fault_ahead = !output.updated && all_bytes >= 2 * kHugePageBytes;
   auto const finish = [&](std::int64_t i) {
     if (host == nullptr && output.allocate) host = output.allocate();
     std::int64_t const first = i * chunk_rows * output.width;

@@ -19,8 +19,6 @@
 namespace sapwood::test {
 namespace {
 
-using runtime::kHugePageBytes;
-
 /// Memory that nothing has touched, from the start of a huge page.
 class FreshMemory {
  public:
