@@ -8,7 +8,7 @@ if(NOT SKBUILD)
 endif()
 
 sapwood_join(plugin array_prediction.cc backends.cc bin_pages.cc collective.cc cuts.cc
-  device_matrix.cc device_request.cc evaluation.cc head_start.cc host_output.cc install.cc ledger.cc
+  device_matrix.cc device_request.cc evaluation.cc host_output.cc install.cc ledger.cc
   losses.cc matrix_cache.cc predictor.cc python_calls.cc quantise.cc resident_scores.cc serve.cc
   shortcuts.cc tables.cc tree_booster.cc trees.cc updater.cc)
 

@@ -87,21 +87,6 @@ std::shared_ptr<Model> Predictor::ModelOn(Device const& device, GBTreeModel cons
   return held;
 }
 
-void Predictor::PrepareShap(Device const& device, GBTreeModel const& model, int tree_end,
-                            bool interactions, int threads) const {
-  if (model.trees.empty()) return;
-  // A guess from the trees. If it is wrong, the call that follows starts again.
-  xgboost::RegTree const& tree = *model.trees.front();
-  auto const groups = model.tree_info.ConstHostSpan();
-  auto const outputs =
-      std::max(tree.NumTargets(), *std::max_element(groups.begin(), groups.end()) + 1);
-  constexpr unsigned kLargestGuess = 1 << 20;  // A damaged file must not cost much memory.
-  if (std::max(outputs, tree.NumFeatures()) > kLargestGuess) return;
-  TreeRange const range = RangeOf(model, 0, tree_end);
-  ModelAt({device, tree.NumFeatures(), static_cast<int>(outputs)})
-      ->PrepareShap(ReaderOf(model), range, interactions, threads);
-}
-
 void Predictor::WithCpu(Use const& use) const {
   xgboost::Context const cpu = ctx_->MakeCPU();
   use(*std::unique_ptr<xgboost::Predictor>{make_cpu_(&cpu)});

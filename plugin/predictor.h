@@ -28,7 +28,7 @@ class Predictor : public xgboost::Predictor {
   /// Trees that it has seen have changed. New ones at the end need no notice.
   void Forget();
 
-  /// These four throw `Unsupported` rather than fall back. The first adds the trees from
+  /// These three throw `Unsupported` rather than fall back. The first adds the trees from
   /// `tree_begin` on, and may have added some of them by then.
   void AddTrees(Device const& device, xgboost::DMatrix* matrix, GBTreeModel const& model,
                 int tree_begin, Margins margins) const;
@@ -37,9 +37,6 @@ class Predictor : public xgboost::Predictor {
   /// `out` is device memory. The caller must wait for this thread's stream.
   void PredictInto(Device const& device, Table const& table, GBTreeModel const& model, Link link,
                    float* out, int tree_begin, int tree_end) const;
-  /// Reads nothing that the learner sets when it is configured.
-  void PrepareShap(Device const& device, GBTreeModel const& model, int tree_end, bool interactions,
-                   int threads) const;
 
   void Configure(xgboost::Args const& args) override { stock_->Configure(args); }
   void InitOutPredictions(xgboost::MetaInfo const& info, Floats* out,

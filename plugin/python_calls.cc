@@ -1,7 +1,6 @@
 // What the Python package calls in place of some of XGBoost's C functions. Each has the effect of
 // the function that it is named after. This interface is private.
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -15,7 +14,6 @@
 #include "common/api_entry.h"
 #include "device_request.h"
 #include "evaluation.h"
-#include "head_start.h"
 #include "matrix_cache.h"
 #include "quantise.h"
 #include "shortcuts.h"
@@ -38,29 +36,7 @@ Matrix MatrixOf(void* handle) {
   return handle == nullptr ? nullptr : *static_cast<Matrix*>(handle);
 }
 
-/// XGBoost's parser frees tens of small blocks for each tree, and glibc leaves merging them to the
-/// next large allocation. This is one, so that the load pays for it and not the first prediction.
-int FinishLoad(int status) {
-  void* const volatile large = std::malloc(4096);
-  std::free(large);
-  return status;
-}
-
 }  // namespace
-
-SAPWOOD_EXPORT SapwoodXGBoosterLoadModel(void* booster, char const* path) {
-  return FinishLoad(XGBoosterLoadModel(booster, path));
-}
-
-SAPWOOD_EXPORT SapwoodXGBoosterLoadModelFromBuffer(void* booster, void const* data,
-                                                   bst_ulong bytes) {
-  return FinishLoad(XGBoosterLoadModelFromBuffer(booster, data, bytes));
-}
-
-SAPWOOD_EXPORT SapwoodXGBoosterUnserializeFromBuffer(void* booster, void const* data,
-                                                     bst_ulong bytes) {
-  return FinishLoad(XGBoosterUnserializeFromBuffer(booster, data, bytes));
-}
 
 SAPWOOD_EXPORT SapwoodXGBoosterUpdateOneIter(void* booster, int iteration, void* matrix) {
   return plugin::UpdateOneIter(booster, iteration, matrix);
@@ -105,10 +81,7 @@ SAPWOOD_EXPORT SapwoodLeastOffered() { return 1 << 18; }
 SAPWOOD_EXPORT SapwoodXGBoosterPredictFromDMatrix(void* booster, void* matrix, char const* config,
                                                   bst_ulong const** shape, bst_ulong* dimensions,
                                                   float const** out) {
-  if (plugin::ConfigureWithHeadStart(static_cast<xgboost::Learner*>(booster), config) != 0 ||
-      XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) {
-    return -1;
-  }
+  if (XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) return -1;
   auto const& learner = *static_cast<xgboost::Learner*>(booster);
   auto& result = learner.GetThreadLocal().prediction_entry.predictions;
   if (result.Size() >= static_cast<std::size_t>(SapwoodLeastOffered()) &&

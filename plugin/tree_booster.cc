@@ -6,7 +6,6 @@
 
 #include "collective.h"
 #include "device_request.h"
-#include "head_start.h"
 #include "losses.h"
 #include "sapwood/error.h"
 #include "serve.h"
@@ -32,21 +31,8 @@ void TreeBooster::ForgetTrees() {
   }
 }
 
-void TreeBooster::StartEarly(xgboost::Args const& args) {
-  tparam_.UpdateAllowUnknown(args);
-  if (tparam_.process_type != xgboost::TreeProcessType::kDefault) return;
-  // With this there, the rest of `Configure` leaves alone all that `PrepareShap` reads.
-  auto& predictor = ctx_->IsCUDA() ? gpu_predictor_ : cpu_predictor_;
-  if (predictor == nullptr) {
-    predictor.reset(
-        xgboost::Predictor::Create(ctx_->IsCUDA() ? "gpu_predictor" : "cpu_predictor", ctx_));
-  }
-  OfferHeadStart(*this, ctx_);
-}
-
 void TreeBooster::Configure(xgboost::Args const& args) {
   link_ = std::nullopt;
-  if (loaded_by_.exchange(0) != 0) StartEarly(args);
   GBTree::Configure(args);
   // This takes the trees out of the model, to come back changed.
   if (tparam_.process_type == xgboost::TreeProcessType::kUpdate) ForgetTrees();
@@ -76,7 +62,6 @@ void TreeBooster::SaveModel(xgboost::Json* out) const {
 void TreeBooster::LoadModel(xgboost::Json const& in) {
   ForgetTrees();
   GBTree::LoadModel(in);
-  loaded_by_ = getpid();
   if (Handover* handover = PendingReset(ctx_); handover != nullptr && handover->giver != nullptr) {
     handover->Swap(&model_);
     handover->giver = nullptr;
@@ -284,12 +269,6 @@ void TreeBooster::PredictInto(Device const& device, Table const& table,
   auto const [tree_begin, tree_end] =
       xgboost::gbm::detail::LayerToTree(model_, layer_begin, layer_end);
   OwnPredictor().PredictInto(device, table, model_, *link, out, tree_begin, tree_end);
-}
-
-void TreeBooster::PrepareShap(Device const& device, int layer_end, bool interactions,
-                              int threads) const {
-  int const tree_end = xgboost::gbm::detail::LayerToTree(model_, 0, layer_end).second;
-  OwnPredictor().PrepareShap(device, model_, tree_end, interactions, threads);
 }
 
 void TreeBooster::InplacePredict(std::shared_ptr<DMatrix> proxy, float missing,

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -54,17 +52,10 @@ class TreeBooster : public xgboost::gbm::GBTree {
   void PredictInto(Device const& device, Table const& table, xgboost::ObjFunction const* objective,
                    float* out, int layer_begin, int layer_end) const;
 
-  /// This process loaded its model, and has not configured it since.
-  [[nodiscard]] bool JustLoaded() const { return loaded_by_ != 0 && loaded_by_ == getpid(); }
-  /// After `OfferHeadStart`, it may run while this booster and its learner are configured.
-  void PrepareShap(Device const& device, int layer_end, bool interactions, int threads) const;
-
   /// Nothing if the engine lacks the objective, or the device the room, or if XGBoost would refuse.
   std::optional<Fused> Fuse(xgboost::DMatrix* matrix, xgboost::ObjFunction const& objective);
 
  private:
-  /// Offers the head start, unless these parameters will change the trees.
-  void StartEarly(xgboost::Args const& args);
   /// With `fused`, there are no gradients and the cache is left alone.
   void BoostOnDevice(Device const& device, xgboost::DMatrix* matrix,
                      xgboost::GradientContainer* gradients, xgboost::PredictionCacheEntry* cache,
@@ -85,7 +76,6 @@ class TreeBooster : public xgboost::gbm::GBTree {
 
   xgboost::GradientContainer gradients_;
   ResidentScores scores_;
-  std::atomic<pid_t> loaded_by_{0};
   /// The objective's, once found, because asking takes as long as predicting a few rows.
   mutable std::atomic<std::optional<Link>> link_{std::nullopt};
 };

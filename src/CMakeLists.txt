@@ -26,7 +26,7 @@ sapwood_join(host_code
   objective/scores.cc
   predict/heap_forest.cc predict/walk_forest.cc
   runtime/buffer.cc runtime/context.cc runtime/pages.cc runtime/parallel.cc
-  runtime/slab.cc runtime/transfer.cc
+  runtime/transfer.cc
   table/feed.cc table/resident.cc)
 add_library(sapwood_host_code OBJECT ${host_code})
 target_link_libraries(sapwood_host_code PUBLIC sapwood_headers OpenMP::OpenMP_CXX Threads::Threads)

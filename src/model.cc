@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <vector>
@@ -14,7 +13,6 @@
 #include "predict/heaps.h"
 #include "predict/walk.h"
 #include "runtime/context.h"
-#include "runtime/parallel.h"
 #include "sapwood/error.h"
 #include "sapwood/test_setting.h"
 #include "table/feed.h"
@@ -166,16 +164,6 @@ class DeviceModel : public Model {
     Explain(table, range, intercepts, allocate, threads, true);
   }
 
-  void PrepareShap(std::function<Tree(std::int32_t)> const& read, TreeRange range,
-                   bool interactions, int threads) override {
-    runtime::DeviceScope const scope{device_};
-    std::lock_guard const lock{mutex_};
-    // From an empty pool, the driver's allocations would be a third of a call on few rows.
-    std::optional<runtime::PoolStock> stock;
-    runtime::Overlap([&] { stock.emplace(); }, [&] { forest_.Extend(range.end, read, threads); });
-    ProgramFor(range, interactions, threads);
-  }
-
   std::unique_ptr<Explainer> MakeExplainer(TreeRange range, int threads) override {
     return MakeDeviceExplainer({this, forest_, Map(), range, device_, threads});
   }
@@ -221,16 +209,12 @@ class DeviceModel : public Model {
     return heaps_.Get(range, [&] { return HeapForest::Make(forest_, range, threads); });
   }
 
-  std::shared_ptr<ShapProgram const> ProgramFor(TreeRange const& range, bool pairs, int threads) {
-    return programs_[pairs ? 1 : 0].Get(
-        range, [&] { return std::make_shared<ShapProgram>(forest_, range, pairs, threads); });
-  }
-
   void Explain(Table const& table, TreeRange const& range, Intercepts intercepts,
                AllocateOutput const& allocate, int threads, bool pairs) {
     runtime::DeviceScope const scope{device_};
     std::shared_lock const lock{mutex_};
-    std::shared_ptr<ShapProgram const> const program = ProgramFor(range, pairs, threads);
+    std::shared_ptr<ShapProgram const> const program = programs_[pairs ? 1 : 0].Get(
+        range, [&] { return std::make_shared<ShapProgram>(forest_, range, pairs, threads); });
     RowFeed feed{table, forest_.FeatureOfColumn(), Map(), threads};
     ExplainRows({*program, forest_, Map(), intercepts, allocate}, table.rows, &feed);
   }

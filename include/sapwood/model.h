@@ -88,11 +88,6 @@ class Model {
   virtual void ShapInteractions(Table const& table, TreeRange range, Intercepts intercepts,
                                 AllocateOutput const& allocate, int threads) = 0;
 
-  /// Does now most of what `Extend` and the first of those two calls on this range would have to.
-  /// `Extend` must still be called.
-  virtual void PrepareShap(std::function<Tree(std::int32_t)> const& read, TreeRange range,
-                           bool interactions, int threads) = 0;
-
   /// While it is in use the model must not grow, and the model and the range's weights must live.
   [[nodiscard]] virtual std::unique_ptr<Explainer> MakeExplainer(TreeRange range, int threads) = 0;
 };

@@ -87,9 +87,6 @@ def _patch_c_api(plugin: ctypes.CDLL, module: ModuleType) -> None:
         "BoosterEvalOneIter",
         "BoosterPredictFromDMatrix",
         "BoosterReset",
-        "BoosterLoadModel",
-        "BoosterLoadModelFromBuffer",
-        "BoosterUnserializeFromBuffer",
     ):
         setattr(library, f"XG{name}", plugin[f"SapwoodXG{name}"])
     library.XGDMatrixSetInfoFromInterface = plugin.SapwoodXGDMatrixSetInfoFromInterface

@@ -5,19 +5,13 @@
 #include <limits>
 #include <map>
 #include <mutex>
-#include <optional>
 
 #include "runtime/context.h"
-#include "runtime/slab.h"
 #include "sapwood/error.h"
 #include "sapwood/test_setting.h"
 
 namespace sapwood::runtime {
 namespace {
-
-constexpr std::size_t kSlabBytes = std::size_t{64} << 20;
-/// A slab that is in use cannot make way for a larger buffer, so it is not taken from a full card.
-constexpr std::size_t kPlentifulBytes = 16 * kSlabBytes;
 
 /// The vendors' allocators take up to milliseconds and stall the device, so freed blocks are kept:
 /// a bounded amount, and only while something on that device is still in use.
@@ -25,15 +19,11 @@ struct Pool {
   std::multimap<std::size_t, void*> spare;
   std::size_t spare_bytes{0};
   std::size_t used_bytes{0};
-  std::optional<Slab> slab;
-
-  void* Cut(std::size_t bytes) { return slab ? slab->Take(bytes) : nullptr; }
 
   void DropSpare() {
     for (auto const& block : spare) FreeDevice(block.second);
     spare.clear();
     spare_bytes = 0;
-    if (slab && slab->Idle()) slab.reset();
   }
 };
 
@@ -84,7 +74,6 @@ Allocation::Allocation(std::size_t bytes) : bytes_{bytes}, device_{ScopedDevice(
     pool.spare_bytes -= bytes_;
     pool.spare.erase(fit);
   }
-  if (data_ == nullptr) data_ = pool.Cut(bytes);
   if (data_ == nullptr) data_ = AllocateDevice(bytes);
   if (data_ == nullptr) {
     pool.DropSpare();
@@ -107,28 +96,12 @@ Allocation::~Allocation() {
   std::lock_guard const lock{pools.mutex};
   Pool& pool = pools.by_device[device_];
   pool.used_bytes -= bytes_;
-  bool const piece = pool.slab && pool.slab->Return(data_);
-  if (!piece && pool.spare_bytes + bytes_ <= keep) {
+  if (pool.spare_bytes + bytes_ <= keep) {
     pool.spare.emplace(bytes_, data_);
     pool.spare_bytes += bytes_;
-  } else if (!piece) {
+  } else {
     FreeDevice(data_);
   }
-  if (pool.used_bytes == 0) pool.DropSpare();
-}
-
-PoolStock::PoolStock() : device_{ScopedDevice()} {
-  Pools& pools = AllPools();
-  std::lock_guard const lock{pools.mutex};
-  Pool& pool = pools.by_device[device_];
-  if (pool.slab || MostSpareBytes() < kSlabBytes || FreeBytes() < kPlentifulBytes) return;
-  if (void* const data = AllocateDevice(kSlabBytes)) pool.slab.emplace(data, kSlabBytes);
-}
-
-PoolStock::~PoolStock() {
-  Pools& pools = AllPools();
-  std::lock_guard const lock{pools.mutex};
-  Pool& pool = pools.by_device[device_];
   if (pool.used_bytes == 0) pool.DropSpare();
 }
 
@@ -136,9 +109,7 @@ std::size_t BytesHeld() {
   Pools& pools = AllPools();
   std::lock_guard const lock{pools.mutex};
   std::size_t bytes = 0;
-  for (auto const& [device, pool] : pools.by_device) {
-    bytes += pool.used_bytes + pool.spare_bytes + (pool.slab ? pool.slab->UnusedBytes() : 0);
-  }
+  for (auto const& [device, pool] : pools.by_device) bytes += pool.used_bytes + pool.spare_bytes;
   return bytes;
 }
 

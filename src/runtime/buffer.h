@@ -33,19 +33,6 @@ class Allocation {
   int device_{0};
 };
 
-/// Gives the scoped device's pool a slab, if it has none and memory is plentiful, so that the next
-/// buffers need no call to the driver. It goes like other spare memory, and here if never used.
-class PoolStock {
- public:
-  PoolStock();
-  ~PoolStock();
-  PoolStock(PoolStock const&) = delete;
-  PoolStock& operator=(PoolStock const&) = delete;
-
- private:
-  int device_;
-};
-
 /// In use or kept for reuse, over all devices.
 std::size_t BytesHeld();
 /// What could still be allocated on the scoped device.

@@ -1,11 +1,8 @@
 #include "runtime/parallel.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <future>
 
 namespace sapwood::runtime {
 
@@ -31,25 +28,9 @@ void ParallelFor(std::int64_t count, std::int64_t grain, int threads,
     }
   };
   // OpenMP, because XGBoost's own threads are already there.
-  if (omp_in_parallel() == 0) {
 #pragma omp parallel num_threads(threads)
-    take_ranges();
-  } else {
-#pragma omp taskloop grainsize(1) shared(take_ranges)
-    for (int i = 0; i < threads; ++i) take_ranges();
-  }
+  take_ranges();
   if (failure) std::rethrow_exception(failure);
-}
-
-void Overlap(std::function<void()> const& here, std::function<void()> const& elsewhere) {
-  std::packaged_task<void()> near{std::cref(here)};
-  std::packaged_task<void()> far{std::cref(elsewhere)};
-#pragma omp task shared(far)
-  far();
-  near();
-#pragma omp taskwait
-  near.get_future().get();
-  far.get_future().get();
 }
 
 }  // namespace sapwood::runtime

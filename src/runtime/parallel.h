@@ -7,15 +7,10 @@
 namespace sapwood::runtime {
 
 /// Calls `work(begin, end)` on ranges that cover [0, count), of at least `grain` items where there
-/// are that many. Rethrows an exception from any of them. Within a parallel region, the
-/// threads that help are those of its team that are idle.
+/// are that many. Rethrows an exception from any of them.
 void ParallelFor(std::int64_t count, std::int64_t grain, int threads,
                  std::function<void(std::int64_t, std::int64_t)> const& work,
                  int ranges_per_thread = 4);
-
-/// Calls `here` on this thread, and `elsewhere` meanwhile on an idle one of its team if there is
-/// one. Rethrows an exception from either, once both have ended.
-void Overlap(std::function<void()> const& here, std::function<void()> const& elsewhere);
 
 /// For items of some microseconds each, where waiting for the last range is much of the time.
 inline constexpr int kManyRanges = 16;
