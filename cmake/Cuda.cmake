@@ -17,7 +17,7 @@ if(SAPWOOD_CUDA)
     set(SAPWOOD_BUILDS_CUDA ON)
   elseif(NOT SAPWOOD_CUDA STREQUAL "auto" OR SAPWOOD_HAS_NVIDIA_GPU)
     message(FATAL_ERROR "nvcc was not found. Install the CUDA toolkit, 12.9 or newer, or set "
-                        "CUDACXX. To build without CUDA, pass -DSAPWOOD_CUDA=OFF -DSAPWOOD_HOST=cpu.")
+                        "CUDACXX. To build without CUDA, pass -DSAPWOOD_CUDA=OFF.")
   endif()
 endif()
 
@@ -32,7 +32,8 @@ if(SAPWOOD_BUILDS_CUDA)
       list(TRANSFORM found REPLACE "\\.([0-9])" "\\1-real")
     endif()
     if(NOT found)
-      set(found 75) # Its PTX runs on every later GPU.
+      # A driver that is older than the toolkit refuses PTX, so each usual card gets real code.
+      set(found 75-real 80-real 86-real 89-real 90-real 100-real 120)
     endif()
     set(CMAKE_CUDA_ARCHITECTURES ${found} CACHE STRING "CUDA architectures")
   endif()

@@ -4,6 +4,7 @@
 
 #include "ledger.h"
 #include "modules.h"
+#include "runtime/parallel.h"
 #include "xgboost/logging.h"
 
 namespace sapwood::plugin {
@@ -11,6 +12,7 @@ namespace {
 
 Device Choose(Backend* backend, xgboost::Context const* ctx, int ordinal) {
   Engine const& engine = backend->Open();
+  engine.UseTeam(runtime::TeamInUse());
   if (int const count = engine.DeviceCount(); ordinal >= count) {
     std::string const visible = "Only " + std::to_string(count) + " GPUs are visible, ";
     if (ctx->fail_on_invalid_gpu_id)

@@ -6,7 +6,7 @@
 
 #include "common/categorical.h"
 #include "common/quantile.h"
-#include "common/threading_utils.h"
+#include "runtime/parallel.h"
 #include "sapwood/error.h"
 
 namespace sapwood::plugin {
@@ -53,14 +53,18 @@ common::HistogramCuts ChooseCuts(Summary const& summary,
                                  std::int64_t rows, int threads) {
   std::size_t const budget = common::SketchSummaryBudget(max_bin, rows);
   std::vector<std::vector<float>> by_feature(categorical.size());
-  common::ParallelFor(categorical.size(), threads, [&](std::size_t f) {
+  auto const choose = [&](std::int64_t f) {
     std::int64_t const first = summary.offsets[f];
     Span<float const> const values{summary.values.data() + first,
                                    static_cast<std::size_t>(summary.offsets[f + 1] - first)};
     by_feature[f] = categorical[f] != 0
                         ? Categories(values)
                         : NumericCuts(values, summary.weights.data() + first, max_bin, budget);
-  });
+  };
+  runtime::ParallelFor(static_cast<std::int64_t>(categorical.size()), 1, threads,
+                       [&](std::int64_t begin, std::int64_t end) {
+                         for (std::int64_t f = begin; f < end; ++f) choose(f);
+                       });
   common::HistogramCuts cuts{static_cast<xgboost::bst_feature_t>(categorical.size())};
   std::vector<float>& values = cuts.cut_values_.HostVector();
   float last_category = -1;

@@ -6,9 +6,10 @@
 
 #include "backends.h"
 #include "device_request.h"
-#include "entry.h"
+#include "layout_check.h"
 #include "ledger.h"
 #include "linear_booster.h"
+#include "load/entry.h"
 #include "predictor.h"
 #include "settings.h"
 #include "tree_booster.h"
@@ -40,7 +41,8 @@ void Replace(char const* cpu_name, char const* gpu_name, char const* own_name, W
       });
 }
 
-void Install() {
+void Install(runtime::StartTeam team) {
+  runtime::UseTeam(team);
   WatchDeviceParameter();
 
   MakePredictor const make_cpu = Find<xgboost::PredictorReg>("cpu_predictor")->body;
@@ -87,6 +89,7 @@ char const* Info() {
 
 sapwood::plugin::Entry const* SapwoodPlugin() {
   namespace plugin = sapwood::plugin;
-  static constexpr plugin::Entry kEntry{&plugin::Install, &plugin::Stats, &plugin::Info};
+  static constexpr plugin::Entry kEntry{&plugin::FindMismatch, &plugin::Install, &plugin::Stats,
+                                        &plugin::Info};
   return &kEntry;
 }

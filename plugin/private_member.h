@@ -1,4 +1,4 @@
-// The only place that reaches past `private` in XGBoost. The loader has checked the exact version.
+// The only place that reaches past `private` in XGBoost. The loader has checked the host.
 //
 // Access is not checked in the arguments of an explicit instantiation, so `Expose` can be handed a
 // pointer to a private member, and defines a friend that returns it.

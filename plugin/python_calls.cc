@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "adoption.h"
 #include "array_prediction.h"
 #include "collective.h"
 #include "common/api_entry.h"
@@ -38,7 +39,12 @@ Matrix MatrixOf(void* handle) {
 
 }  // namespace
 
+SAPWOOD_EXPORT SapwoodAdopt(void* booster) {
+  return plugin::Adopt(static_cast<xgboost::Learner*>(booster));
+}
+
 SAPWOOD_EXPORT SapwoodXGBoosterUpdateOneIter(void* booster, int iteration, void* matrix) {
+  if (SapwoodAdopt(booster) != 0) return -1;
   return plugin::UpdateOneIter(booster, iteration, matrix);
 }
 
@@ -46,6 +52,7 @@ SAPWOOD_EXPORT SapwoodXGBoosterReset(void* booster) { return plugin::Reset(boost
 
 SAPWOOD_EXPORT SapwoodXGBoosterEvalOneIter(void* booster, int iteration, void** matrices,
                                            char const** names, bst_ulong count, char const** out) {
+  if (SapwoodAdopt(booster) != 0) return -1;
   // With no matrix this configures the metrics, and gives the start of the line.
   if (XGBoosterEvalOneIter(booster, iteration, nullptr, nullptr, 0, out) != 0) return -1;
   auto const& learner = *static_cast<xgboost::Learner*>(booster);
@@ -81,6 +88,7 @@ SAPWOOD_EXPORT SapwoodLeastOffered() { return 1 << 18; }
 SAPWOOD_EXPORT SapwoodXGBoosterPredictFromDMatrix(void* booster, void* matrix, char const* config,
                                                   bst_ulong const** shape, bst_ulong* dimensions,
                                                   float const** out) {
+  if (SapwoodAdopt(booster) != 0) return -1;
   if (XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) return -1;
   auto const& learner = *static_cast<xgboost::Learner*>(booster);
   auto& result = learner.GetThreadLocal().prediction_entry.predictions;

@@ -9,6 +9,7 @@
 #include "objective/scores.h"
 #include "runtime/buffer.h"
 #include "runtime/context.h"
+#include "runtime/parallel.h"
 #include "table/resident.h"
 
 namespace sapwood {
@@ -16,6 +17,8 @@ namespace {
 
 class DeviceEngine : public Engine {
  public:
+  void UseTeam(runtime::StartTeam team) const override { runtime::UseTeam(team); }
+
   [[nodiscard]] int DeviceCount() const override { return runtime::DeviceCount(); }
 
   [[nodiscard]] std::string Describe(int device) const override {

@@ -20,6 +20,9 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
+  /// See `runtime::UseTeam`.
+  virtual void UseTeam(void (*team)(void (*)(void*), void*, unsigned, unsigned)) const = 0;
+
   /// Throws, with the cause and the fix, if there is none.
   [[nodiscard]] virtual int DeviceCount() const = 0;
   /// Throws if this build has no code for the device.

@@ -9,6 +9,7 @@
 #include "data/ellpack_page.h"
 #include "data/proxy_dmatrix.h"
 #include "private_member.h"
+#include "sapwood/error.h"
 
 namespace sapwood::plugin {
 

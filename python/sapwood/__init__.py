@@ -1,6 +1,6 @@
 """Faster GPU training, prediction and SHAP values for an unmodified XGBoost.
 
-Import this before ``xgboost``, and ``device="cuda"`` runs on Sapwood's kernels.
+Import this, before or after ``xgboost``, and ``device="cuda"`` runs on Sapwood's kernels.
 """
 
 import importlib
@@ -16,7 +16,7 @@ __all__ = ["QuantileDMatrix", "TreeExplainer", "stats"]
 __version__ = "0.1.0"
 
 _OPERATIONS = ("train", "predict", "leaf", "shap", "interactions", "bin")
-# These import xgboost, which must not happen before the plugin is in place.
+# These import xgboost, which takes a second that a program may not need to spend.
 _LAZY = {"QuantileDMatrix": "sapwood._matrix", "TreeExplainer": "sapwood._explainer"}
 
 

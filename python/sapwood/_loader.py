@@ -1,19 +1,20 @@
-"""Loads an XGBoost library that can take the plugin, and the plugin beside it."""
+"""Attaches the plugin to the library that the xgboost package uses."""
 
 import ctypes
+import functools
 import json
-import mmap
 import os
 import sys
 import threading
 import warnings
 from collections import Counter
 from pathlib import Path
+from types import ModuleType
 
 from sapwood import _xgboost
+from sapwood._import_hooks import when_imported
 
 LIBRARIES = Path(__file__).parent / "lib"
-_BUNDLED_HOST = LIBRARIES / "libxgboost.so.3"
 
 _plugin: ctypes.CDLL | None = None
 _problem = "Sapwood is off, because SAPWOOD_BACKEND is `off`."
@@ -25,87 +26,75 @@ class _UnusableError(Exception):
     """The plugin cannot be used. The message has the cause and the fix."""
 
 
-def _has_nvidia_gpu() -> bool:
-    """Look without starting the driver, which would make ``fork`` unsafe."""
-    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so").exists()
-
-
-def _has_cuda_code(library: Path) -> bool:
-    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return data.rfind(b".nv_fatbin") >= 0
-
-
-def _load_host(package: Path) -> None:
-    """Load the bundled host, unless that would take away XGBoost's own GPU support."""
-    installed = _xgboost.own_library(package)
-    if (
-        installed is not None
-        and _has_nvidia_gpu()
-        and not _has_cuda_code(_BUNDLED_HOST)
-        and _has_cuda_code(installed)
-    ):
-        raise _UnusableError(
-            "Sapwood is off, because it was built with a CPU-only XGBoost, and using that here"
-            " would turn off XGBoost's own CUDA code and CuPy input. Reinstall Sapwood on this"
-            " machine, or install xgboost-cpu in place of xgboost if you want the CPU-only one."
-        )
-    ctypes.CDLL(str(_BUNDLED_HOST))
-
-
-def _private_calls(plugin: ctypes.CDLL) -> ctypes.CDLL:
-    plugin.SapwoodPrivateModule.restype = ctypes.c_void_p
-    return ctypes.CDLL(None, handle=plugin.SapwoodPrivateModule())
-
-
-def _attach() -> ctypes.CDLL:
-    package = _xgboost.find_package()
-    version = None if package is None else _xgboost.version_of(package)
-    if package is None or version != _xgboost.VERSION:
-        found = f"xgboost {version} is installed" if package else "xgboost is not installed"
-        raise _UnusableError(
-            f"Sapwood is off, because {found}. Run `pip install xgboost=={_xgboost.VERSION}`."
-            " sapwood.TreeExplainer still works."
-        )
-    imported_first = _xgboost.has_loaded_library()
-    if not imported_first:
-        _load_host(package)
-    os.environ["_SAPWOOD_QUIET"] = "1"
+def _open_loader() -> ctypes.CDLL:
+    os.environ["_SAPWOOD_WAIT_FOR_HOST"] = "1"
     try:
-        plugin = ctypes.CDLL(str(LIBRARIES / "libsapwood.so"))
+        loader = ctypes.CDLL(str(LIBRARIES / "libsapwood.so"))
+    except OSError as error:
+        message = f"Sapwood is off, because a library did not load ({error}). Reinstall Sapwood."
+        raise _UnusableError(message) from None
     finally:
-        del os.environ["_SAPWOOD_QUIET"]
-    for function in (plugin.SapwoodLoad, plugin.SapwoodStats, plugin.SapwoodInfo):
+        del os.environ["_SAPWOOD_WAIT_FOR_HOST"]
+    for function in (loader.SapwoodPrivateLoad, loader.SapwoodStats, loader.SapwoodInfo):
         function.restype = ctypes.c_char_p
-    problem = plugin.SapwoodLoad()
-    if problem is None:
-        if not imported_first:
-            _xgboost.redirect_library(_BUNDLED_HOST)
-        _xgboost.connect(_private_calls(plugin))
-        return plugin
-    if imported_first:
-        raise _UnusableError(
-            "Sapwood is off, because xgboost was imported first and its library cannot take the"
-            " plugin. Put `import sapwood` before `import xgboost`, or set SAPWOOD_ENABLE=1."
-            " sapwood.TreeExplainer still works."
+    loader.SapwoodPrivateModule.restype = ctypes.c_void_p
+    return loader
+
+
+def _private_calls(loader: ctypes.CDLL) -> ctypes.CDLL:
+    return ctypes.CDLL(None, handle=loader.SapwoodPrivateModule())
+
+
+def _attach(host: ctypes.CDLL) -> ctypes.CDLL:
+    loader = _open_loader()
+    if problem := loader.SapwoodPrivateLoad(ctypes.c_void_p(host._handle)):
+        raise _UnusableError(os.fsdecode(problem))
+    return loader
+
+
+def _open_host() -> ctypes.CDLL:
+    try:
+        return _xgboost.open_library()
+    except _xgboost.NoLibraryError as error:
+        raise _UnusableError(f"Sapwood is off, because {error}") from None
+
+
+def _turn_off(problem: str) -> None:
+    global _plugin, _problem
+    _plugin, _problem = None, problem
+    if sys.argv[:2] in (["-m", "info"], ["-m", "selftest"]):  # These print it instead.
+        return
+    if os.environ.get("SAPWOOD_FALLBACK") == "error":
+        raise RuntimeError(f"{problem} This is an error because SAPWOOD_FALLBACK is `error`.")
+    warnings.warn(problem, RuntimeWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def _connect(host: ctypes.CDLL, calls: ctypes.CDLL, c_api: ModuleType) -> None:
+    """The search path may have changed between our import and XGBoost's."""
+    if c_api._LIB._handle == host._handle:
+        _xgboost.connect(calls)
+    else:
+        _turn_off(
+            f"Sapwood is off, because it entered {host._name}, and xgboost then loaded"
+            f" {c_api._LIB._name}. Change `sys.path` before `import sapwood`."
         )
-    raise _UnusableError(problem.decode())
 
 
 def load() -> None:
-    """Attach the plugin, or warn once and leave XGBoost as it was."""
-    global _plugin, _problem
+    """Attach the plugin, or say why not and leave XGBoost as it was."""
+    global _plugin
     if os.environ.get("SAPWOOD_BACKEND") == "off":
         return
     try:
-        _plugin = _attach()
+        host = _open_host()
+        _plugin = _attach(host)
     except _UnusableError as error:
-        _problem = str(error)
-    except OSError as error:
-        _problem = f"Sapwood is off, because a library did not load ({error}). Reinstall Sapwood."
-    if _plugin is not None:
+        problem = f"{error} sapwood.TreeExplainer does not need the plugin."
+    else:
         os.environ["SAPWOOD_ENABLE"] = "1"
-    elif sys.argv[:2] not in (["-m", "info"], ["-m", "selftest"]):  # These print it instead.
-        warnings.warn(_problem, RuntimeWarning, stacklevel=3)
+        when_imported("xgboost._c_api", functools.partial(_connect, host, _private_calls(_plugin)))
+        return
+    _turn_off(problem)
 
 
 def count(operation: str, place: str) -> None:
@@ -137,4 +126,4 @@ def is_attached() -> bool:
 
 def describe() -> str:
     """The host, backends and devices, or why there are none."""
-    return _problem + "\n" if _plugin is None else str(_plugin.SapwoodInfo().decode())
+    return _problem + "\n" if _plugin is None else os.fsdecode(_plugin.SapwoodInfo())

@@ -10,6 +10,7 @@ import functools
 import importlib.util
 import json
 import math
+import runpy
 import sys
 import weakref
 from collections.abc import Iterator
@@ -21,7 +22,6 @@ from sapwood import _workers
 from sapwood._arrays import predict_array
 from sapwood._import_hooks import when_imported
 
-VERSION = "3.4.1"
 _UPDATER = "grow_sapwood"
 
 # While set, a QuantileDMatrix is binned on this device; its data is one batch or an iterator's.
@@ -30,34 +30,30 @@ _binning: contextvars.ContextVar[tuple[str, bool] | None] = contextvars.ContextV
 )
 
 
-def find_package() -> Path | None:
-    """Find the package's folder without importing it."""
+class NoLibraryError(Exception):
+    """The message has the cause and the fix."""
+
+
+def open_library() -> ctypes.CDLL:
+    """The library that the package has loaded, or would load. This does not import the package."""
+    for name in ("xgboost._c_api", "xgboost.core"):  # Older versions have it in the second.
+        if isinstance(library := getattr(sys.modules.get(name), "_LIB", None), ctypes.CDLL):
+            return library
     spec = importlib.util.find_spec("xgboost")
-    return None if spec is None or spec.origin is None else Path(spec.origin).parent
-
-
-def version_of(package: Path) -> str:
-    path = package / "VERSION"
-    return path.read_text().strip() if path.exists() else "of an unknown version"
-
-
-def own_library(package: Path) -> Path | None:
-    """The library that the package would load by itself."""
-    folders = (package / "lib", package.parent.parent / "lib", Path(sys.base_prefix) / "lib")
-    return next((f / "libxgboost.so" for f in folders if (f / "libxgboost.so").is_file()), None)
-
-
-def has_loaded_library() -> bool:
-    return "xgboost.libpath" in sys.modules
-
-
-def redirect_library(library: Path) -> None:
-    """Have the package load `library` when it is imported. It has no setting for that."""
-
-    def patch(module: ModuleType) -> None:
-        vars(module)["find_lib_path"] = lambda: [str(library)]
-
-    when_imported("xgboost.libpath", patch)
+    if spec is None or spec.origin is None:
+        raise NoLibraryError("xgboost is not installed. Run `pip install 'xgboost~=3.4.1'`.")
+    try:
+        finder = runpy.run_path(str(Path(spec.origin).with_name("libpath.py")))
+        paths = finder["find_lib_path"]()
+        for path in paths[:-1]:
+            with contextlib.suppress(OSError):
+                return ctypes.CDLL(path)
+        return ctypes.CDLL(paths[-1])
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise NoLibraryError(
+            f"XGBoost's library did not load ({reason}). Reinstall xgboost."
+        ) from None
 
 
 def connect(plugin: ctypes.CDLL) -> None:
@@ -146,9 +142,11 @@ def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
 
 def _patch_inplace_predict(plugin: ctypes.CDLL, module: ModuleType) -> None:
     stock, call = module.Booster.inplace_predict, plugin.SapwoodPredictArray
+    adopt = plugin.SapwoodAdopt
 
     @functools.wraps(stock)
     def inplace_predict(self: Any, data: Any, *rest: Any, **options: Any) -> Any:
+        module._check_call(adopt(self.handle))
         result = None if rest else predict_array(call, self.handle, data, **options)
         return stock(self, data, *rest, **options) if result is None else result
 

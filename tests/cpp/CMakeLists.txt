@@ -48,12 +48,24 @@ elseif(SAPWOOD_BUILDS_HIP)
   add_dependencies(engine_tests_hip sapwood_hip)
 endif()
 
-if(SAPWOOD_PLUGIN)
+# Any XGBoost will do: the one that was built, or else Python's.
+if(SAPWOOD_PLUGIN AND NOT SAPWOOD_HOST_LIBRARY)
+  find_package(Python COMPONENTS Interpreter)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import xgboost; print(xgboost.build_info()['libxgboost'])"
+    OUTPUT_VARIABLE SAPWOOD_HOST_LIBRARY OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT SAPWOOD_HOST_LIBRARY)
+    message(WARNING "Python has no xgboost, so threads_test is left out.")
+  endif()
+endif()
+if(SAPWOOD_HOST_LIBRARY)
   add_executable(threads_test threads_test.cc)
-  target_link_libraries(threads_test PRIVATE sapwood xgboost_host xgboost_headers GTest::gtest_main
-                                             Threads::Threads ${CMAKE_DL_LIBS})
-  add_dependencies(threads_test sapwood_plugin_${SAPWOOD_HOST_KIND} sapwood_emulator)
+  target_link_libraries(threads_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY} xgboost_headers
+                                             GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
+  add_dependencies(threads_test sapwood_plugin_cpu sapwood_emulator)
   add_test(NAME threads_test COMMAND threads_test)
-  set_tests_properties(threads_test PROPERTIES LABELS threads
-                       ENVIRONMENT "SAPWOOD_BACKEND=emulator;SAPWOOD_FALLBACK=error;OMP_NUM_THREADS=1;_SAPWOOD_HEAPS=1")
+  # A wheel's file lacks the name that the program asks for, so it is preloaded.
+  set(settings LD_PRELOAD=${SAPWOOD_HOST_LIBRARY} SAPWOOD_BACKEND=emulator SAPWOOD_FALLBACK=error
+               OMP_NUM_THREADS=1 _SAPWOOD_HEAPS=1)
+  set_tests_properties(threads_test PROPERTIES LABELS threads ENVIRONMENT "${settings}")
 endif()

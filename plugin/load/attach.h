@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "load/entry.h"
+#include "load/host.h"
+
+namespace sapwood::load {
+
+struct Attachment {
+  void* module;
+  plugin::Entry const* entry;
+  std::string description;  ///< Of the host.
+};
+
+/// Picks the plugin for this host, binds it, and installs it. Throws `Refusal`, and then XGBoost is
+/// as it was.
+Attachment Attach(Host const& host);
+
+}  // namespace sapwood::load
