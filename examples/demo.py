@@ -106,7 +106,7 @@ def measure(name: str, device: str, size: Size, model: bytearray | None) -> Resu
 
 
 def measure_apart(backend: str, *arguments: Any) -> Results:
-    """With the backend `off`, the new process gets the xgboost package's own library."""
+    """With the backend `off`, the new process is stock XGBoost."""
     os.environ["SAPWOOD_BACKEND"] = backend
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, *arguments).result()

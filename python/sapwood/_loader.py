@@ -69,14 +69,14 @@ def _turn_off(problem: str) -> None:
     warnings.warn(problem, RuntimeWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
-def _connect(host: ctypes.CDLL, calls: ctypes.CDLL, c_api: ModuleType) -> None:
+def _connect(host: ctypes.CDLL, calls: ctypes.CDLL, core: ModuleType) -> None:
     """The search path may have changed between our import and XGBoost's."""
-    if c_api._LIB._handle == host._handle:
-        _xgboost.connect(calls)
+    if core._LIB._handle == host._handle:
+        _xgboost.connect(calls, core)
     else:
         _turn_off(
             f"Sapwood is off, because it entered {host._name}, and xgboost then loaded"
-            f" {c_api._LIB._name}. Change `sys.path` before `import sapwood`."
+            f" {core._LIB._name}. Change `sys.path` before `import sapwood`."
         )
 
 
@@ -92,7 +92,7 @@ def load() -> None:
         problem = f"{error} sapwood.TreeExplainer does not need the plugin."
     else:
         os.environ["SAPWOOD_ENABLE"] = "1"
-        when_imported("xgboost._c_api", functools.partial(_connect, host, _private_calls(_plugin)))
+        when_imported("xgboost.core", functools.partial(_connect, host, _private_calls(_plugin)))
         return
     _turn_off(problem)
 

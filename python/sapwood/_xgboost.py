@@ -36,9 +36,8 @@ class NoLibraryError(Exception):
 
 def open_library() -> ctypes.CDLL:
     """The library that the package has loaded, or would load. This does not import the package."""
-    for name in ("xgboost._c_api", "xgboost.core"):  # Older versions have it in the second.
-        if isinstance(library := getattr(sys.modules.get(name), "_LIB", None), ctypes.CDLL):
-            return library
+    if isinstance(library := getattr(sys.modules.get("xgboost.core"), "_LIB", None), ctypes.CDLL):
+        return library
     spec = importlib.util.find_spec("xgboost")
     if spec is None or spec.origin is None:
         raise NoLibraryError("xgboost is not installed. Run `pip install 'xgboost~=3.4.1'`.")
@@ -56,10 +55,11 @@ def open_library() -> ctypes.CDLL:
         ) from None
 
 
-def connect(plugin: ctypes.CDLL) -> None:
+def connect(plugin: ctypes.CDLL, core: ModuleType) -> None:
     """Route to the plugin what XGBoost's registries do not reach."""
-    when_imported("xgboost._c_api", functools.partial(_patch_c_api, plugin))
-    when_imported("xgboost.core", functools.partial(_patch_core, plugin))
+    _patch_c_api(plugin, core)
+    _patch_results(plugin, core)
+    _patch_inplace_predict(plugin, core)
     when_imported("xgboost.sklearn", _patch_estimators)
     when_imported("xgboost.dask", _patch_dask)
     when_imported("xgboost.spark.core", _patch_spark)
@@ -105,11 +105,6 @@ def _patch_c_api(plugin: ctypes.CDLL, module: ModuleType) -> None:
         return status if status != 0 or out._obj.value else stock(*arguments)
 
     library.XGQuantileDMatrixCreateFromCallback = create
-
-
-def _patch_core(plugin: ctypes.CDLL, module: ModuleType) -> None:
-    _patch_results(plugin, module)
-    _patch_inplace_predict(plugin, module)
 
 
 def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:

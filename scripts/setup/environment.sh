@@ -66,16 +66,15 @@ use_nvcc() {
     cuda_version=""
     return
   fi
-  local packages=(cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static cuda-cccl)
-  if has_nvidia_gpu || [[ -n ${needs_nvcc:-} ]]; then packages+=(nccl); fi
   cuda_version=13.0
   if has_nvidia_gpu; then
     local gpu
     gpu=$(nvidia-smi --id=0 --query-gpu=driver_version,compute_cap --format=csv,noheader)
     if ! at_least 580 "${gpu%,*}" || ! at_least 7.5 "${gpu#*, }"; then cuda_version=12.9; fi
   fi
-  from_conda_forge cuda "cuda-version=$cuda_version" "${packages[@]}"
-  export CUDACXX=$tools/cuda/bin/nvcc NCCL_ROOT=$tools/cuda
+  from_conda_forge cuda "cuda-version=$cuda_version" cuda-nvcc-impl cuda-cudart-dev \
+    cuda-cudart-static cuda-cccl
+  export CUDACXX=$tools/cuda/bin/nvcc
   fetched_cuda=1
 }
 
@@ -115,18 +114,24 @@ use_ccache() {
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 }
 
-# set_up GROUP...: all that any build needs, and those dependency groups.
+# The other builds of XGBoost that users have, each in a folder of its own.
+use_hosts() {
+  export _SAPWOOD_TEST_HOSTS=$tools/hosts
+  local name
+  for name in xgboost-cpu xgboost-cu12; do from_pypi "hosts/$name" "$name~=3.4.1"; done
+  from_conda_forge hosts/conda-forge python=3.12 'py-xgboost=3.4.*=cpu*'
+}
+
+# set_up GROUP...: all that a build without CUDA needs, and those dependency groups.
 set_up() {
   use_python
   use_groups build "$@"
   use_compiler
-  use_nvcc
 }
 
 # install_sapwood DEFINE...: builds in build/main, which is kept, and installs into .venv.
 install_sapwood() {
-  local defines=("$@" "SAPWOOD_CUDA=$([[ -n $cuda_version ]] && echo ON || echo OFF)")
-  echo "The first build also compiles XGBoost: about 7 minutes on two cores, or 40 with CUDA."
+  local defines=("$@" "SAPWOOD_CUDA=$([[ -n ${cuda_version:-} ]] && echo ON || echo OFF)")
   python -m pip install --verbose --no-build-isolation . --config-settings=build-dir=build/main \
     "${defines[@]/#/--config-settings=cmake.define.}" 2>&1 |
     grep --line-buffered -v '^Requirement already satisfied'

@@ -22,6 +22,15 @@ from_debian() {
   echo "$*" >"$prefix/.packages"
 }
 
+# from_pypi NAME REQUIREMENT: unpacks the package, without its dependencies, in $tools/NAME.
+from_pypi() {
+  local prefix=$tools/$1
+  [[ $(cat "$prefix/.packages" 2>/dev/null) != "$2" ]] || return 0
+  rm -rf "$prefix"
+  python -m pip install --quiet --no-compile --no-deps --target "$prefix" "$2"
+  echo "$2" >"$prefix/.packages"
+}
+
 # A conda client, for machines that have none. Any recent Python runs it.
 install_rattler() {
   [[ ! -d $tools/rattler/rattler ]] || return 0

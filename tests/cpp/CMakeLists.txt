@@ -49,11 +49,15 @@ elseif(SAPWOOD_BUILDS_HIP)
 endif()
 
 # Any XGBoost will do: the one that was built, or else Python's.
+set(host_kind ${SAPWOOD_HOST})
 if(SAPWOOD_PLUGIN AND NOT SAPWOOD_HOST_LIBRARY)
   find_package(Python COMPONENTS Interpreter)
   execute_process(
-    COMMAND ${Python_EXECUTABLE} -c "import xgboost; print(xgboost.build_info()['libxgboost'])"
-    OUTPUT_VARIABLE SAPWOOD_HOST_LIBRARY OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    COMMAND ${Python_EXECUTABLE} -c [[if True:
+      from xgboost import build_info
+      print("cuda" if build_info()["USE_CUDA"] else "cpu", build_info()["libxgboost"], sep=";")]]
+    OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  list(POP_FRONT found host_kind SAPWOOD_HOST_LIBRARY)
   if(NOT SAPWOOD_HOST_LIBRARY)
     message(WARNING "Python has no xgboost, so threads_test is left out.")
   endif()
@@ -62,7 +66,7 @@ if(SAPWOOD_HOST_LIBRARY)
   add_executable(threads_test threads_test.cc)
   target_link_libraries(threads_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY} xgboost_headers
                                              GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
-  add_dependencies(threads_test sapwood_plugin_cpu sapwood_emulator)
+  add_dependencies(threads_test sapwood_plugin_${host_kind} sapwood_emulator)
   add_test(NAME threads_test COMMAND threads_test)
   # A wheel's file lacks the name that the program asks for, so it is preloaded.
   set(settings LD_PRELOAD=${SAPWOOD_HOST_LIBRARY} SAPWOOD_BACKEND=emulator SAPWOOD_FALLBACK=error

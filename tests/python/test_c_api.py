@@ -2,24 +2,20 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
 from helpers import BACKEND
-from installation import CHECKOUT, HOST, LIBRARIES, PLUGIN, STOCK_LIBRARY, needs_stock_wheel
-
-COMPILER = os.environ.get("CC", "cc")
-SOURCES = CHECKOUT / "tests" / "c"
-
-pytestmark = pytest.mark.skipif(shutil.which(COMPILER) is None, reason="needs a C compiler")
+from installation import HOST, LIBRARIES, PLUGIN, compile_c
 
 
-def build(output, *arguments):
-    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{CHECKOUT}/include"]
-    command = [COMPILER, *flags, "-o", output, *arguments, f"-Wl,-rpath,{LIBRARIES}", "-ldl"]
-    subprocess.run(command, cwd=SOURCES, check=True)
-    return output
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    """Links as docs/architecture.md says: a wheel's file lacks the name that programs ask for."""
+    folder = tmp_path_factory.mktemp("c")
+    (folder / "libxgboost.so.3").symlink_to(HOST)
+    search = ":".join(map(str, [folder, *HOST.parents[2].glob("xgboost*.libs"), LIBRARIES]))
+    return lambda *arguments: compile_c(*arguments, f"-Wl,--disable-new-dtags,-rpath,{search}")
 
 
 def run(*command, **settings):
@@ -37,23 +33,28 @@ def assert_served(result):
 
 
 @pytest.fixture(scope="module")
-def opener(tmp_path_factory):
+def opener(build, tmp_path_factory):
     return build(tmp_path_factory.mktemp("c") / "opened", "opened.c")
 
 
 @pytest.mark.parametrize("libraries", [(HOST, PLUGIN), (PLUGIN, HOST)], ids=["after", "before"])
 class TestEitherOrder:
-    def test_linked(self, libraries, tmp_path):
+    def test_linked(self, build, libraries, tmp_path):
         assert_served(run(build(tmp_path / "linked", "linked.c", "train.c", *libraries)))
 
-    def test_opened(self, libraries, opener, tmp_path):
+    def test_opened(self, build, libraries, opener, tmp_path):
         trainer = build(tmp_path / "libtrain.so", "-shared", "-fPIC", "train.c", HOST)
         assert_served(run(opener, *libraries, trainer))
 
 
-def test_preloaded(tmp_path):
+def test_preloaded(build, tmp_path):
     program = build(tmp_path / "plain", "-DPRELOADED", "-fPIE", "-pie", "linked.c", "train.c", HOST)
     assert_served(run(program, LD_PRELOAD=PLUGIN))
+
+
+def test_both_preloaded(tmp_path):
+    arguments = ["-DPRELOADED", "-fPIE", "-pie", "linked.c", "train.c", HOST]
+    assert_served(run(compile_c(tmp_path / "plain", *arguments), LD_PRELOAD=f"{HOST}:{PLUGIN}"))
 
 
 def test_preloading_is_silent_in_a_program_without_xgboost():
@@ -66,19 +67,10 @@ def test_no_host_is_reported(opener):
 
 
 @pytest.mark.parametrize("plugin_first", [False, True])
-def test_host_of_another_version_is_refused(opener, tmp_path, plugin_first):
+def test_host_of_another_version_is_refused(build, opener, tmp_path, plugin_first):
     mock = build(tmp_path / "libxgboost.so", "-shared", "-fPIC", "other_version.c")
     result = run(opener, *((PLUGIN, mock) if plugin_first else (mock, PLUGIN)))
-    assert f"{mock} is XGBoost 3.4.0 and Sapwood needs 3.4.1" in result.stdout
-    assert "Use the libxgboost.so that comes with Sapwood" in result.stdout
+    assert f"{mock} is XGBoost 3.1.0, and Sapwood needs 3.4" in result.stdout
+    assert "pip install 'xgboost~=3.4.1'" in result.stdout
     # Unasked, it speaks only as it loads.
     assert result.stderr == ("" if plugin_first else result.stdout)
-
-
-def test_host_that_hides_its_symbols_is_refused_and_still_works(opener, tmp_path):
-    needs_stock_wheel()
-    trainer = build(tmp_path / "libtrain.so", "-shared", "-fPIC", "train.c", STOCK_LIBRARY)
-    result = run(opener, STOCK_LIBRARY, PLUGIN, trainer)
-    assert "hides its C++ symbols" in result.stdout
-    assert "Use the libxgboost.so that comes with Sapwood" in result.stdout
-    assert result.stderr.count(result.stdout) == 1

@@ -6,8 +6,9 @@ import zipapp
 import sapwood
 
 import pytest
+import xgboost as xgb
 from helpers import BACKEND, output_of, run_python
-from installation import HOST, needs_startup_hook
+from installation import HOST, compile_c, needs_startup_hook
 
 SURROUNDINGS = """
     import sys, __main__
@@ -105,7 +106,7 @@ def test_bad_arguments_show_the_usage(arguments):
 def test_info_lists_the_host_and_every_backend():
     version, host, *rest = output_of("-m", "sapwood", "info").splitlines()
     assert version == f"sapwood {sapwood.__version__}"
-    assert f"{HOST.name} (XGBoost 3.4.1, " in host
+    assert f"{HOST.name} (XGBoost {xgb.__version__}, " in host
     backends = dict(line.split(": ", 1) for line in rest if line.startswith("backend "))
     assert list(backends) == [f"backend {n}" for n in ("cuda", "hip", "emulator", "emulator64")]
     assert backends[f"backend {BACKEND}"][0].isdigit()
@@ -118,12 +119,21 @@ def test_info_gives_a_fix_for_an_unusable_backend():
     assert "install the CUDA toolkit" in line or "check with nvidia-smi" in line
 
 
+@pytest.mark.parametrize(("cuda", "too_old"), [(12090, True), (13000, False)])
+def test_info_names_the_wheel_for_an_old_driver(tmp_path, cuda, too_old):
+    compile_c(tmp_path / "libcuda.so.1", "-shared", "-fPIC", f"-DCUDA={cuda}", "driver.c")
+    output = output_of("-m", "sapwood", "info", LD_LIBRARY_PATH=str(tmp_path))
+    needs_580 = xgb.build_info().get("CUDA_VERSION", [0])[0] == 13
+    assert ("pip install xgboost-cu12" in output) == (too_old and needs_580)
+
+
 def test_info_says_why_sapwood_is_off(tmp_path):
+    library = compile_c(tmp_path / "libxgboost.so", "-shared", "-fPIC", "other_version.c")
     write(tmp_path / "xgboost", "", "__init__.py")
-    write(tmp_path / "xgboost", "2.1.4", "VERSION")
+    write(tmp_path / "xgboost", f"def find_lib_path(): return [{str(library)!r}]", "libpath.py")
     result = run_python("-m", "sapwood", "info", cwd=tmp_path)
     assert (result.returncode, result.stderr) == (1, "")
-    assert "xgboost 2.1.4 is installed. Run `pip install xgboost==3.4.1`" in result.stdout
+    assert "is XGBoost 3.1.0, and Sapwood needs 3.4. Run `pip install" in result.stdout
 
 
 def test_selftest_passes_and_names_the_device():

@@ -1,7 +1,6 @@
 """How a booster gets its device, and keeps it."""
 
 import copy
-import ctypes
 import json
 import pickle
 
@@ -140,17 +139,3 @@ def test_the_updater_can_be_named():
     assert b"sapwood" not in pickle.dumps(booster)
     with ran_on("cpu", "train"):
         assert trees_of(fit(updater="grow_sapwood")) == trees_of(fit())
-
-
-@pytest.mark.parametrize(
-    ("registry", "name"),
-    [("PredictorReg", b"sapwood_predictor"), ("TreeUpdaterReg", b"grow_sapwood")],
-)
-def test_registry_names(registry, name):
-    # No parameter names a predictor, so read dmlc::Registry<Entry>::Get(). It starts with a vector
-    # of pointers to entries, and an entry with its name.
-    get = xgb.core._LIB[f"_ZN4dmlc8RegistryIN7xgboost{len(registry)}{registry}EE3GetEv"]
-    get.restype = ctypes.POINTER(ctypes.c_size_t)
-    begin, end = get()[:2]
-    entries = ctypes.cast(begin, ctypes.POINTER(ctypes.POINTER(ctypes.c_char_p)))
-    assert name in [entry[0] for entry in entries[: (end - begin) // ctypes.sizeof(entries)]]

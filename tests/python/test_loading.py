@@ -1,6 +1,5 @@
 """How the plugin gets into a Python process, and what happens when it cannot."""
 
-import json
 import pickle
 import shutil
 import textwrap
@@ -11,133 +10,159 @@ import sapwood
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import BACKEND, on_device, output_of, table
+from helpers import BACKEND, on_device, output_of, run_python, table
 from installation import (
     HOST,
     LIBRARIES,
-    STOCK_LIBRARY,
+    assert_off,
+    assert_on,
     copy_without_libraries,
     needs_startup_hook,
-    needs_stock_wheel,
+    other_host,
     path_with,
+    report_after,
+    run_main_job,
 )
 
-REPORT = """
-import json, sys, warnings
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
-{imports}
-import numpy as np
-x = np.arange(40.0).reshape(-1, 1)
-model = xgboost.train({{"device": "cuda", "eta": 1}}, xgboost.DMatrix(x, x[:, 0] > 9), 2)
-assert list(model.predict(xgboost.DMatrix(x)) > 0.5) == list(x[:, 0] > 9)
-module = sys.modules.get("sapwood")
-print(json.dumps({{
-    "warnings": [str(warning.message) for warning in caught],
-    "library": xgboost.build_info()["libxgboost"],
-    "rounds": module and module.stats()["train"],
-}}))
-"""
 
-
-def report_after(imports, **settings):
-    """Run `imports` in a new process, and check that XGBoost then trains and predicts."""
-    code = REPORT.format(imports=textwrap.indent(textwrap.dedent(imports), "    "))
-    return json.loads(output_of(code=code, **({"SAPWOOD_ENABLE": None} | settings)))
-
-
-def assert_on(report):
-    assert report["warnings"] == []
-    assert report["rounds"] == {BACKEND: 2}
-
-
-def assert_off(report, *phrases):
-    """One warning, and XGBoost on the library that it would have had anyway."""
-    (warning,) = report["warnings"]
-    for phrase in phrases:
-        assert phrase in warning
-    assert report["rounds"] == {}
-    assert Path(report["library"]).samefile(STOCK_LIBRARY)
-
-
-def test_import_brings_the_bundled_host():
-    report = report_after("import sapwood, xgboost")
+@pytest.mark.parametrize("imports", ["import sapwood, xgboost", "import xgboost, sapwood"])
+def test_either_order_enters_the_packages_own_library(imports):
+    report = report_after(imports)
     assert_on(report)
     assert Path(report["library"]).samefile(HOST)
 
 
-def test_import_opens_no_backend_and_imports_no_xgboost():
+@pytest.mark.parametrize("name", ["xgboost-cpu", "xgboost-cu12"])
+def test_the_other_wheels(name):
+    _, library = run_main_job(PYTHONPATH=path_with(other_host(name)), SAPWOOD_ENABLE=None)
+    assert library.is_relative_to(other_host(name))
+
+
+def test_conda_forge(tmp_path):
+    (tmp_path / "sapwood").symlink_to(Path(sapwood.__file__).parent)
+    prefix = other_host("conda-forge")
+    _, library = run_main_job(python=prefix / "bin" / "python", PYTHONPATH=str(tmp_path))
+    assert library.is_relative_to(prefix)
+
+
+def test_import_starts_no_gpu_and_imports_no_xgboost():
     code = "import sapwood, sys; print('xgboost' in sys.modules, open('/proc/self/maps').read())"
     output = output_of(code=code)
     assert output.startswith("False")
     assert "libsapwood_plugin" in output
-    for name in ("cuda", "hip", "emulator"):
-        assert f"libsapwood_{name}" not in output
+    for name in ("libcuda.so", "libsapwood_cuda", "libsapwood_hip", "libsapwood_emulator"):
+        assert name not in output
 
 
-def test_wheel_imported_first_gets_one_warning():
-    needs_stock_wheel()
-    report = report_after("import xgboost, sapwood")
-    assert_off(report, "imported first", "Put `import sapwood` before", "SAPWOOD_ENABLE=1")
+def test_import_needs_no_tool_and_writes_no_file(tmp_path):
+    places = dict.fromkeys(["PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME"], str(tmp_path))
+    assert_on(report_after("import xgboost, sapwood", cwd=tmp_path, **places))
+    assert list(tmp_path.iterdir()) == []
 
 
-def test_symbol_exporting_xgboost_may_be_imported_first(tmp_path):
-    package = copy_without_libraries(xgb, tmp_path)
-    (package / "lib").mkdir()
-    (package / "lib" / "libxgboost.so").symlink_to(HOST)
-    assert_on(report_after("import xgboost, sapwood", PYTHONPATH=path_with(tmp_path)))
-
-
-@pytest.mark.parametrize("imports", ["import sapwood, xgboost", "import xgboost, sapwood"])
-def test_another_version_gets_one_warning(tmp_path, imports):
-    # XGBoost's Python code and library must match, so it is Sapwood that wants another version.
-    package = copy_without_libraries(sapwood, tmp_path)
-    (package / "lib").symlink_to(LIBRARIES)
-    source = package / "_xgboost.py"
-    source.write_text(source.read_text().replace('"3.4.1"', '"3.4.0"'))
-    report = report_after(imports, PYTHONPATH=path_with(tmp_path))
-    assert_off(report, "xgboost 3.4.1 is installed", "pip install xgboost==3.4.0")
-
-
-@pytest.mark.parametrize("missing", ["libxgboost.so.3", "libsapwood.so", "libsapwood_plugin_"])
-def test_damaged_installation_gets_one_warning(tmp_path, missing):
-    folder = copy_without_libraries(sapwood, tmp_path) / "lib"
-    folder.mkdir()
-    for library in LIBRARIES.iterdir():
-        if not library.name.startswith(missing):
-            shutil.copy(library, folder)
-    report = report_after("import sapwood, xgboost", PYTHONPATH=path_with(tmp_path))
-    assert_off(report, "Sapwood is off", "did not load")
-
-
-def test_cuda_host_is_never_traded_for_a_cpu_one():
-    if xgb.build_info()["USE_CUDA"] or not sapwood._loader._has_cuda_code(STOCK_LIBRARY):
-        pytest.skip("needs a bundled CPU host beside an xgboost with CUDA")
-    imports = f"""
-        import os, sapwood
-        sapwood._loader._has_nvidia_gpu = lambda: True
-        os.environ["SAPWOOD_BACKEND"] = "{BACKEND}"
-        sapwood._loader.load()
-        import xgboost
-        assert xgboost.build_info()["USE_CUDA"]
+def test_no_stack_becomes_executable_and_no_symbol_global():
+    code = """
+        import ctypes, sapwood
+        print(*[line.split()[1] for line in open("/proc/self/maps") if "[stack]" in line])
+        print(hasattr(ctypes.CDLL(None), "_ZTVN7xgboost3gbm6GBTreeE"))
     """
-    report = report_after(imports, SAPWOOD_BACKEND="off")
-    assert_off(report, "CPU-only XGBoost", "Reinstall Sapwood on this machine")
+    assert output_of(code=code).split() == ["rw-p", "False"]
 
 
-def test_cuda_code_is_recognised():
-    assert sapwood._loader._has_cuda_code(HOST) == xgb.build_info()["USE_CUDA"]
+def test_loops_run_on_xgboosts_own_threads():
+    """A wheel has a private OpenMP runtime, and a second set of threads would fight its."""
+    code = """
+        import os, sapwood, numpy as np, xgboost as xgb
+        x = np.random.default_rng(0).normal(size=(200, 3))
+        model = xgb.train({"nthread": 2}, xgb.DMatrix(x, x[:, 0]), 40)
+        def threads(): return {t for t in os.listdir("/proc/self/task")
+                               if open(f"/proc/self/task/{t}/comm").read().startswith("python")}
+        before = threads()
+        model.set_param({"device": "gpu"})
+        model.predict(xgb.DMatrix(x[:4], nthread=2), pred_contribs=True)
+        print(threads() - before, sapwood.stats()["shap"])
+    """
+    assert output_of(code=code, OMP_NUM_THREADS="2") == f"set() { {BACKEND: 1} }\n"
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_what_was_made_before_the_import_keeps_working(device):
+    code = f"""
+        import pickle, numpy as np, xgboost as xgb
+        x = np.round(np.random.default_rng(0).normal(size=(200, 3)), 1)
+        y = x[:, 0] * x[:, 1]
+        params = {{"device": "{device}", "max_depth": 3, "min_child_weight": 9}}
+        plain, binned = xgb.DMatrix(x, y), xgb.QuantileDMatrix(x, y)
+        finished = xgb.train(params, binned, 4)
+        expected = finished.predict(plain)
+        values = finished.predict(plain, pred_contribs=True)
+        estimator = xgb.XGBRegressor(n_estimators=4, **params).fit(x, y)
+        halfway, unused = xgb.Booster(params, [binned]), xgb.Booster(params, [plain])
+        halfway.update(binned, 0), halfway.update(binned, 1)
+        loaded = xgb.Booster(model_file=finished.save_raw())
+        unpickled = pickle.loads(pickle.dumps(finished))
+
+        import sapwood
+        def check(found, right=expected): np.testing.assert_allclose(found, right, atol=1e-5)
+        check(finished.predict(xgb.DMatrix(x)))
+        for booster in (finished, halfway, unused, loaded, unpickled):
+            booster.set_param({{"device": "gpu"}})
+        for k in range(2, 4): halfway.update(binned, k)
+        for k in range(4): unused.update(plain, k)
+        for booster in (finished, halfway, unused, loaded, unpickled):
+            check(booster.inplace_predict(x))
+            check(booster.predict(plain, pred_contribs=True), values)
+        check(estimator.set_params(device="gpu").predict(x))
+        print(*(sapwood.stats()[name] for name in ("train", "shap")))
+    """
+    assert output_of(code=code, SAPWOOD_ENABLE=None) == f"{ {BACKEND: 6} } { {BACKEND: 5} }\n"
+
+
+def without(prefix, folder):
+    """A copy of Sapwood that lacks some libraries."""
+    libraries = copy_without_libraries(sapwood, folder) / "lib"
+    libraries.mkdir()
+    for library in LIBRARIES.iterdir():
+        if not library.name.startswith(prefix):
+            shutil.copy(library, libraries)
+    return path_with(folder)
+
+
+@pytest.mark.parametrize("missing", ["libsapwood.so", "libsapwood_plugin_"])
+def test_damaged_installation_gets_one_warning(tmp_path, missing):
+    report = report_after("import sapwood, xgboost", PYTHONPATH=without(missing, tmp_path))
+    assert_off(report, "did not load", "Reinstall Sapwood")
+
+
+def test_a_pipeline_can_insist_on_the_plugin(tmp_path):
+    settings = {"PYTHONPATH": without("libsapwood_plugin_", tmp_path), "SAPWOOD_FALLBACK": "error"}
+    result = run_python("-W", "ignore", code="import sapwood", **settings)
+    assert result.returncode == 1
+    assert "RuntimeError: Sapwood is off" in result.stderr
+    assert "Reinstall Sapwood" in run_python("-m", "sapwood", "info", **settings).stdout
+    assert output_of("-W", "error", code="import sapwood", SAPWOOD_BACKEND="off", **settings) == ""
+
+
+def test_a_package_without_its_library_is_named(tmp_path):
+    copy_without_libraries(xgb, tmp_path)
+    result = run_python(code="import sapwood", PYTHONPATH=path_with(tmp_path))
+    assert "XGBoost's library did not load" in result.stderr
+
+
+def test_an_xgboost_from_a_later_search_path_is_left_alone():
+    folder = other_host("xgboost-cu12")
+    imports = f"import sapwood; sys.path.insert(0, {str(folder)!r}); import xgboost"
+    assert_off(report_after(imports), "xgboost then loaded", str(folder))
 
 
 def test_backend_off_leaves_xgboost_alone():
     report = report_after("import sapwood, xgboost", SAPWOOD_BACKEND="off")
-    assert (report["warnings"], report["rounds"]) == ([], {})
-    assert Path(report["library"]).samefile(STOCK_LIBRARY)
+    assert (report["warnings"], report["rounds"], report["patched"]) == ([], {}, False)
 
 
 @needs_startup_hook
 @pytest.mark.parametrize("imports", ["import xgboost", "import sapwood, xgboost"])
-def test_enable_makes_import_order_unimportant(imports):
+def test_enable_needs_no_import(imports):
     assert_on(report_after(imports, SAPWOOD_ENABLE="1"))
 
 

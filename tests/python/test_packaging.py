@@ -11,29 +11,9 @@ from pathlib import Path
 import pytest
 import xgboost as xgb
 from helpers import BACKEND, output_of
-from installation import CHECKOUT
+from installation import CHECKOUT, compile_c, copy_without_libraries, run_main_job
 
 pytestmark = pytest.mark.packaging
-
-# XGBoost comes first, so the plugin can get in only through the installed start-up hook.
-MAIN_JOB = """
-    import sys
-    import numpy as np, xgboost as xgb
-    import sapwood
-    assert sapwood.__file__.startswith(sys.prefix)
-    x = np.random.default_rng(0).standard_normal((300, 4))
-    y = x[:, 0] * x[:, 1] + x[:, 2] > 0
-    params = {"device": "cuda", "objective": "binary:logistic"}
-    model = xgb.train(params, xgb.QuantileDMatrix(x, y), 5)
-    assert np.mean((model.inplace_predict(x) > 0.5) == y) > 0.9
-    reference = model.copy()
-    reference.set_param({"device": "cpu"})
-    for flag in ("output_margin", "pred_leaf", "pred_contribs", "pred_interactions"):
-        found, expected = (m.predict(xgb.DMatrix(x), **{flag: True}) for m in (model, reference))
-        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)
-    for operation in ("train", "predict", "leaf", "shap", "interactions"):
-        print(*sapwood.stats()[operation].keys() - {"cpu"})
-"""
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +23,15 @@ def scratch(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cache(scratch):
-    """A cache with the hosts that are already built, but without XGBoost's source."""
-    default = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "sapwood"
-    folder = scratch / "cache"
-    folder.mkdir()
-    for host in Path(os.environ.get("SAPWOOD_CACHE_DIR", default)).glob("host-*"):
-        (folder / host.name).symlink_to(host.resolve())
-    return folder
+    """An empty one, so that XGBoost's source is downloaded."""
+    return scratch / "cache"
+
+
+def without_cuda_toolkit(env):
+    """The official wheel is a CUDA host, and its plugin must build on a machine with no nvcc."""
+    folders = [f for f in env["PATH"].split(os.pathsep) if "cuda" not in f.lower()]
+    kept = {name: value for name, value in env.items() if not name.startswith("CUDA")}
+    return kept | {"PATH": os.pathsep.join(folders)}
 
 
 def pip(python, *arguments, cache):
@@ -57,8 +39,6 @@ def pip(python, *arguments, cache):
     # and much of it as the checkout's own.
     scratch = str(cache.parent)
     options = [f"-DSAPWOOD_{name.upper()}=OFF" for name in ("cuda", "hip") if name != BACKEND]
-    if xgb.build_info()["USE_CUDA"]:
-        options = []
     settings = {
         "SAPWOOD_CACHE_DIR": str(cache),
         "TMPDIR": scratch,
@@ -67,6 +47,8 @@ def pip(python, *arguments, cache):
         "CMAKE_ARGS": " ".join(options),
     }
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | settings
+    if BACKEND != "cuda":
+        env = without_cuda_toolkit(env)
     subprocess.run([python, "-m", "pip", *arguments], env=env, cwd=scratch, check=True)
 
 
@@ -74,10 +56,10 @@ def assert_installs_and_runs(requirement, folder, cache):
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
     python = folder / "venv" / "bin" / "python"
     pip(python, "install", "--no-compile", requirement, cache=cache)
-    output = output_of(
-        code=MAIN_JOB, python=python, cwd=folder, PYTHONPATH=None, SAPWOOD_ENABLE="1"
-    )
-    assert output.splitlines() == [BACKEND] * 5
+    package, library = run_main_job(python=python, cwd=folder, PYTHONPATH=None, SAPWOOD_ENABLE="1")
+    assert package.is_relative_to(folder)
+    assert library.parts[-3:] == ("xgboost", "lib", "libxgboost.so")
+    assert not list(package.parent.glob("lib/*xgboost*"))
     shutil.rmtree(folder / "venv")  # It takes most of a gigabyte.
 
 
@@ -100,3 +82,25 @@ def test_wheel_built_from_the_source_distribution(tmp_path, cache):
         top_level = {name.split("/")[0] for name in archive.namelist() if "-info/" not in name}
     assert top_level == {"sapwood", "sapwood.pth", "_sapwood_enable.py"}
     assert_installs_and_runs(wheel, tmp_path, cache)
+
+
+@pytest.mark.source_host
+def test_an_xgboost_built_from_its_source(tmp_path):
+    default = Path.home() / ".cache" / "sapwood"
+    kept = tmp_path / "kept"
+    kept.symlink_to(os.environ.get("SAPWOOD_CACHE_DIR", default))
+    site = tmp_path / "site"
+    options = ["--no-deps", "--target", site, "-Ccmake.define.SAPWOOD_HOST=cpu"]
+    pip(sys.executable, "install", *options, f"git+{CHECKOUT.as_uri()}", cache=kept)
+    folder = site / "sapwood" / "lib"
+    host = folder / "libxgboost.so.3"
+    libraries = [host, folder / "libsapwood.so", f"-Wl,-rpath,{folder}"]
+    program = compile_c(tmp_path / "linked", "linked.c", "train.c", *libraries)
+    assert f'"{BACKEND}": 3' in subprocess.check_output([program], text=True)
+
+    assert not run_main_job(PYTHONPATH=str(site))[1].samefile(host)
+    package = copy_without_libraries(xgb, site)
+    (package / "VERSION").write_text("3.4.1")
+    (package / "lib").mkdir()
+    (package / "lib" / "libxgboost.so").symlink_to(host)
+    assert run_main_job(PYTHONPATH=str(site))[1].samefile(host)
