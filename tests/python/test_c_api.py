@@ -11,7 +11,7 @@ from installation import HOST, LIBRARIES, PLUGIN, compile_c
 
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
-    """Links as docs/architecture.md says: a wheel's file lacks the name that programs ask for."""
+    """A wheel's file lacks the name that programs ask for, so they get a link to it."""
     folder = tmp_path_factory.mktemp("c")
     (folder / "libxgboost.so.3").symlink_to(HOST)
     search = ":".join(map(str, [folder, *HOST.parents[2].glob("xgboost*.libs"), LIBRARIES]))

@@ -56,8 +56,8 @@ def test_import_starts_no_gpu_and_imports_no_xgboost():
 
 def test_import_needs_no_tool_and_writes_no_file(tmp_path):
     places = dict.fromkeys(["PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME"], str(tmp_path))
-    assert_on(report_after("import xgboost, sapwood", cwd=tmp_path, **places))
-    assert list(tmp_path.iterdir()) == []
+    imports = "import os, xgboost, sapwood; assert os.listdir() == []"
+    assert_on(report_after(imports, cwd=tmp_path, **places))
 
 
 def test_no_stack_becomes_executable_and_no_symbol_global():
