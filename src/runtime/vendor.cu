@@ -82,9 +82,17 @@ __global__ void DoNothing() {}
 
 thread_local void* scoped_queue = nullptr;
 
+/// The graph that this thread's launches are added to, each after the one before.
+struct Recording {
+  V(Graph_t) graph;
+  V(GraphNode_t) last;
+};
+thread_local Recording* recording = nullptr;
+
 }  // namespace
 
 Stream ThreadStream() {
+  if (recording != nullptr) throw Unsupported{"a graph can hold only kernels"};
   return scoped_queue == nullptr ? V(StreamPerThread) : static_cast<Stream>(scoped_queue);
 }
 
@@ -108,6 +116,24 @@ void AllowAllSharedMemory([[maybe_unused]] void const* kernel) {
         "raising a kernel's shared memory");
   allowed.insert(key);
 #endif
+}
+
+bool AddToGraph(void const* kernel, void const* argument, unsigned blocks, int threads,
+                std::size_t shared_bytes) {
+  if (recording == nullptr) return false;
+  void* arguments[] = {const_cast<void*>(argument)};  // The node keeps a copy.
+  V(KernelNodeParams) launch{};
+  launch.func = const_cast<void*>(kernel);
+  launch.gridDim = dim3(blocks);
+  launch.blockDim = dim3(threads);
+  launch.sharedMemBytes = static_cast<unsigned>(shared_bytes);
+  launch.kernelParams = arguments;
+  V(GraphNode_t) const before = recording->last;
+  bool const first = before == nullptr;
+  Check(V(GraphAddKernelNode)(&recording->last, recording->graph, first ? nullptr : &before,
+                              first ? 0 : 1, &launch),
+        "adding a kernel to a graph");
+  return true;
 }
 
 int DeviceCount() {
@@ -238,27 +264,21 @@ QueueScope::QueueScope(Queue const& queue) : outer_{std::exchange(scoped_queue, 
 
 QueueScope::~QueueScope() { scoped_queue = outer_; }
 
-// Another thread can spoil a capture, by waiting for the whole device for one. Nothing has run by
-// then, so such a graph just makes its launches one by one.
+// Built from nodes, because while any stream is being captured the driver fails other threads'
+// calls that wait for the device. A graph that cannot be built makes its launches one by one.
 Graph::Graph(std::function<void()> launches) : launches_{std::move(launches)} {
-  Status status = V(StreamBeginCapture)(ThreadStream(), V(StreamCaptureModeThreadLocal));
-  if (status != V(Success)) {
-    Forget(status);
-    return;
-  }
-  bool whole = true;
+  Recording own{};
+  Check(V(GraphCreate)(&own.graph, 0), "making a graph");
+  recording = &own;
   try {
     launches_();
-  } catch (std::exception const&) {
-    whole = false;
-  }
-  V(Graph_t) graph = nullptr;
-  V(GraphExec_t) runnable = nullptr;
-  status = V(StreamEndCapture)(ThreadStream(), &graph);
-  if (whole && status == V(Success) && Instantiate(&runnable, graph) == V(Success)) {
+    V(GraphExec_t) runnable = nullptr;
+    Check(Instantiate(&runnable, own.graph), "preparing a graph");
     handle_ = runnable;
+  } catch (std::exception const&) {  // NOLINT(bugprone-empty-catch): nothing has run yet.
   }
-  Forget(graph == nullptr ? status : V(GraphDestroy)(graph));
+  recording = nullptr;
+  Forget(V(GraphDestroy)(own.graph));
 }
 
 Graph::~Graph() {

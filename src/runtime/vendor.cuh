@@ -26,4 +26,8 @@ void Check(Status status, char const* doing);
 /// Lifts a kernel's shared-memory limit to the current device's own.
 void AllowAllSharedMemory(void const* kernel);
 
+/// False unless this thread is building a `Graph`, which then takes the launch.
+bool AddToGraph(void const* kernel, void const* argument, unsigned blocks, int threads,
+                std::size_t shared_bytes);
+
 }  // namespace sapwood::runtime

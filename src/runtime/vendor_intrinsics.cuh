@@ -149,9 +149,9 @@ __global__ void SAPWOOD_BOUNDS(Kernel) Run(Kernel const kernel) {
 template <typename Kernel>
 void Start(Kernel const& kernel, unsigned blocks, int threads, std::size_t shared_bytes) {
   constexpr std::size_t kAlwaysAllowed = 48 << 10;
-  if (shared_bytes > kAlwaysAllowed) {
-    AllowAllSharedMemory(reinterpret_cast<void const*>(&Run<Kernel>));
-  }
+  auto const* const function = reinterpret_cast<void const*>(&Run<Kernel>);
+  if (shared_bytes > kAlwaysAllowed) AllowAllSharedMemory(function);
+  if (AddToGraph(function, &kernel, blocks, threads, shared_bytes)) return;
   Run<Kernel><<<blocks, threads, shared_bytes, ThreadStream()>>>(kernel);
   Check(SAPWOOD_VENDOR(GetLastError)(), "launching a kernel");
 }
