@@ -29,7 +29,8 @@ sapwood_join(host_code
   runtime/transfer.cc
   table/feed.cc table/resident.cc)
 add_library(sapwood_host_code OBJECT ${host_code})
-target_link_libraries(sapwood_host_code PUBLIC sapwood_headers OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(sapwood_host_code PUBLIC sapwood_headers OpenMP::OpenMP_CXX Threads::Threads
+                      ${CMAKE_DL_LIBS})
 
 # Defines the module libsapwood_<name>.so, and sapwood_engine_<name> for linking the same objects
 # into a program. The objects follow the name.

@@ -61,6 +61,7 @@ class DeviceTrainer : public Trainer {
 
   ~DeviceTrainer() override {
     try {
+      runtime::DeviceScope const scope{matrix_->Device()};
       if (queue_) queue_->Wait();
     } catch (Unsupported const&) {  // NOLINT(bugprone-empty-catch): the device is gone.
     }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "runtime/context.h"
 #include "sapwood/error.h"
@@ -86,8 +87,9 @@ Allocation::Allocation(std::size_t bytes) : bytes_{bytes}, device_{ScopedDevice(
 Allocation::~Allocation() {
   if (data_ == nullptr) return;
   std::size_t keep = 0;
+  std::optional<DeviceScope> scope;
   try {
-    DeviceScope const scope{device_};
+    scope.emplace(device_);
     Wait();
     keep = MostSpareBytes();
   } catch (std::exception const&) {  // NOLINT(bugprone-empty-catch): the device is gone.

@@ -13,11 +13,8 @@ thread_local int scoped_device = -1;
 thread_local Limits scoped_limits{};
 }  // namespace
 
-DeviceScope::DeviceScope(int device)
-    : outer_vendor_device_{CurrentDevice()},
-      outer_device_{scoped_device},
-      outer_limits_{scoped_limits} {
-  if (device == scoped_device) return;
+DeviceScope::DeviceScope(int device) : outer_device_{scoped_device}, outer_limits_{scoped_limits} {
+  if (device == scoped_device && device == CurrentDevice()) return;
   SetDevice(device);
   scoped_limits = QueryLimits();
   scoped_limits.shared_bytes =
@@ -27,15 +24,6 @@ DeviceScope::DeviceScope(int device)
 }
 
 DeviceScope::~DeviceScope() {
-  // Selecting a device starts a context on it, which costs memory. Device 0 is what a thread that
-  // never chose reports, so going back to it could start one that nobody asked for.
-  bool const was_chosen = outer_device_ >= 0 || outer_vendor_device_ != 0;
-  if (was_chosen && outer_vendor_device_ != scoped_device) {
-    try {
-      SetDevice(outer_vendor_device_);
-    } catch (Unsupported const&) {  // NOLINT(bugprone-empty-catch): its next user will be told.
-    }
-  }
   scoped_device = outer_device_;
   scoped_limits = outer_limits_;
 }

@@ -8,7 +8,8 @@
 
 namespace sapwood::runtime {
 
-/// Makes a device current for this thread until the scope ends.
+/// Makes a device current for this thread until the scope ends. Every entry into the engine that
+/// reaches a device opens one.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);
@@ -17,7 +18,7 @@ class DeviceScope {
   DeviceScope& operator=(DeviceScope const&) = delete;
 
  private:
-  int outer_vendor_device_;
+  SavedDevice saved_;
   int outer_device_;
   Limits outer_limits_;
 };

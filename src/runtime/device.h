@@ -25,6 +25,19 @@ void SetDevice(int device);
 Limits QueryLimits();
 std::size_t FreeBytes();
 
+/// Gives the thread back the device that it had, without starting a context that it did not have.
+class SavedDevice {
+ public:
+  SavedDevice();
+  ~SavedDevice();
+  SavedDevice(SavedDevice const&) = delete;
+  SavedDevice& operator=(SavedDevice const&) = delete;
+
+ private:
+  int device_{CurrentDevice()};
+  void* context_{nullptr};
+};
+
 /// These return null when memory has run out.
 void* AllocateDevice(std::size_t bytes);
 void* AllocatePinned(std::size_t bytes);
@@ -49,6 +62,7 @@ class Event {
   void Wait() const;
 
  private:
+  int device_{CurrentDevice()};
   void* handle_{nullptr};
 };
 
@@ -65,6 +79,7 @@ class Queue {
 
  private:
   friend class QueueScope;
+  int device_{CurrentDevice()};
   void* handle_{nullptr};
 };
 
@@ -93,6 +108,7 @@ class Graph {
 
  private:
   std::function<void()> launches_;
+  int device_{CurrentDevice()};
   void* handle_{nullptr};
 };
 

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -76,6 +77,41 @@ void* Allocated(Status status, void* data) {
   }
   Check(status, "allocating memory");
   return data;
+}
+
+/// A destructor may run on any thread, and a call there would start a context on that thread's
+/// device.
+template <typename Destroy>
+void DestroyOn(int device, Destroy destroy) noexcept {
+  try {
+    SavedDevice const saved;
+    SetDevice(device);
+    Forget(destroy());
+  } catch (std::exception const&) {  // NOLINT(bugprone-empty-catch): the device is gone.
+  }
+}
+
+/// The NVIDIA driver's calls for a thread's context, which the runtime does not offer. They are
+/// null on AMD, where selecting a device starts nothing.
+struct ContextCalls {
+  int (*get)(void**){nullptr};
+  int (*set)(void*){nullptr};
+
+  ContextCalls() {
+#if defined(__CUDACC__)
+    if (void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+      get = reinterpret_cast<decltype(get)>(dlsym(driver, "cuCtxGetCurrent"));
+      set = reinterpret_cast<decltype(set)>(dlsym(driver, "cuCtxSetCurrent"));
+    }
+#endif
+  }
+  [[nodiscard]] bool Found() const { return get != nullptr && set != nullptr; }
+};
+
+/// The runtime must have loaded the driver.
+ContextCalls const& Contexts() {
+  static ContextCalls const calls;
+  return calls;
 }
 
 __global__ void DoNothing() {}
@@ -176,6 +212,22 @@ int CurrentDevice() {
 
 void SetDevice(int device) { Check(V(SetDevice)(device), "selecting the device"); }
 
+SavedDevice::SavedDevice() {
+  if (Contexts().Found()) Contexts().get(&context_);
+}
+
+// A thread without a context reports device 0, and selecting that would start one there. So the
+// context itself is put back, even if it is none.
+SavedDevice::~SavedDevice() {
+  int now = device_;
+  if (Status const status = V(GetDevice)(&now); status != V(Success)) Forget(status);
+  if (!Contexts().Found()) {
+    if (now != device_) Forget(V(SetDevice)(device_));
+  } else if (context_ != nullptr || now != 0) {
+    Contexts().set(context_);
+  }
+}
+
 Limits QueryLimits() {
   thread_local int known_device = -1;
   thread_local Limits known{};
@@ -226,7 +278,9 @@ Event::Event() {
   handle_ = event;
 }
 
-Event::~Event() { Forget(V(EventDestroy)(static_cast<V(Event_t)>(handle_))); }
+Event::~Event() {
+  DestroyOn(device_, [&] { return V(EventDestroy)(static_cast<V(Event_t)>(handle_)); });
+}
 
 void Event::Record() {
   Check(V(EventRecord)(static_cast<V(Event_t)>(handle_), ThreadStream()), "recording an event");
@@ -252,7 +306,9 @@ Queue::Queue() {
   handle_ = stream;
 }
 
-Queue::~Queue() { Forget(V(StreamDestroy)(static_cast<Stream>(handle_))); }
+Queue::~Queue() {
+  DestroyOn(device_, [&] { return V(StreamDestroy)(static_cast<Stream>(handle_)); });
+}
 
 void Queue::Copy(void* to, void const* from, std::size_t bytes) {
   Check(V(MemcpyAsync)(to, from, bytes, V(MemcpyDefault), static_cast<Stream>(handle_)), "copying");
@@ -282,7 +338,8 @@ Graph::Graph(std::function<void()> launches) : launches_{std::move(launches)} {
 }
 
 Graph::~Graph() {
-  if (handle_ != nullptr) Forget(V(GraphExecDestroy)(static_cast<V(GraphExec_t)>(handle_)));
+  if (handle_ == nullptr) return;
+  DestroyOn(device_, [&] { return V(GraphExecDestroy)(static_cast<V(GraphExec_t)>(handle_)); });
 }
 
 void Graph::Launch() const {

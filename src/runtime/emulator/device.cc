@@ -29,6 +29,9 @@ int CurrentDevice() { return current_device; }
 
 void SetDevice(int device) { current_device = device; }
 
+SavedDevice::SavedDevice() = default;
+SavedDevice::~SavedDevice() { current_device = device_; }
+
 // Shared memory is an H100's at wave 32 and an AMD GPU's at wave 64. Freed memory is never reused,
 // so that sanitizers see every allocation.
 Limits QueryLimits() {
