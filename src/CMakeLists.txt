@@ -4,8 +4,8 @@ sapwood_join(grow_kernels grow/admit.cu grow/advance.cu grow/categories.cu grow/
   grow/roots.cu grow/route.cu grow/row_sample.cu grow/score.cu
   objective/gradients.cu objective/metrics.cu)
 sapwood_join(explain_kernels explain/background.cu explain/layout.cu explain/walk.cu)
-sapwood_join(other_kernels bin/repack.cu bin/summarise.cu predict/heaps.cu predict/walk.cu
-  primitives/radix_sort.cu table/gather.cu)
+sapwood_join(other_kernels bin/repack.cu bin/row_order.cu bin/summarise.cu predict/heaps.cu
+  predict/walk.cu primitives/radix_sort.cu table/gather.cu)
 set(kernels ${grow_kernels} ${explain_kernels} ${other_kernels})
 list(TRANSFORM kernels APPEND .cc OUTPUT_VARIABLE emulated)
 

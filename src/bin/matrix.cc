@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "bin/page_reader.h"
+#include "bin/row_order.h"
 #include "runtime/context.h"
 #include "runtime/transfer.h"
 #include "sapwood/error.h"
@@ -65,6 +66,15 @@ bool LeavesRoomToTrain(std::int64_t bytes, std::int64_t rows) {
                                      static_cast<std::int64_t>(runtime::AvailableBytes());
 }
 
+PartLimits LimitsForPaging(BinsView const& view) {
+  // Two parts in the source's form and one in ours are on the device at once.
+  constexpr std::int64_t kShareOfMemory = 6;
+  std::int64_t const bytes =
+      std::min(kPartBytes, static_cast<std::int64_t>(runtime::AvailableBytes()) / kShareOfMemory);
+  std::int64_t const row_bytes = std::max<std::int64_t>(view.row_bytes, kUnitBytes);
+  return {TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)), bytes};
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(BinSource const& source, int threads)
@@ -108,6 +118,7 @@ PackedMatrix::PackedMatrix(BinSource const& source, int threads)
   }
   if (source.paged && source.rows > 0) {
     pages_ = source;
+    if (source.entries != source.rows * view_.features) CheckPages(threads);
   } else {
     PackWhole(source, threads);
     if (view_.dense != nullptr && row_bytes <= kMaxTransposedRowBytes) {
@@ -157,8 +168,10 @@ void PackedMatrix::PackWhole(BinSource const& source, int threads) {
     row_offsets_.Zero();
   }
   Buffer<BinPlace> places;
+  RowOrder order{cuts_};
   ForEachPagePart(source, view_, {view_.rows, kPartBytes}, threads,
-                  [&](PageView const& part, std::int64_t first_row) {
+                  [&](PageView const& read, std::int64_t first_row) {
+                    PageView const part = order.Apply(read);
                     if (dense) {
                       PackDense(part, dense_.data() + first_row * view_.row_bytes, &places);
                     } else {
@@ -186,21 +199,24 @@ void PackedMatrix::AddTranspose(std::uint32_t used_bytes) {
   view_.lookup_byte_stride = stride;
 }
 
+void PackedMatrix::CheckPages(int threads) {
+  RowOrder order{cuts_};
+  ForEachPagePart(*pages_, view_, LimitsForPaging(view_), threads,
+                  [&](PageView const& part, std::int64_t /*first_row*/) { order.Apply(part); });
+  pages_in_order_ = !order.EverSorted();
+}
+
 void PackedMatrix::ForEachPart(int threads, std::function<void(BinsView const&)> const& use) const {
   if (!pages_) return use(view_);
-  // Two parts in the source's form and one in ours are on the device at once.
-  constexpr std::int64_t kShareOfMemory = 6;
-  std::int64_t const bytes =
-      std::min(kPartBytes, static_cast<std::int64_t>(runtime::AvailableBytes()) / kShareOfMemory);
-  std::int64_t const row_bytes = std::max<std::int64_t>(view_.row_bytes, kUnitBytes);
-  PartLimits const limits{
-      TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)), bytes};
+  std::int64_t const row_bytes = view_.row_bytes;
+  RowOrder order{cuts_};
   Buffer<std::uint8_t> dense;
   Buffer<BinPlace> places;
   Buffer<std::int64_t> offsets;
   Buffer<std::uint32_t> entries;
-  ForEachPagePart(*pages_, view_, limits, threads,
-                  [&](PageView const& part, std::int64_t first_row) {
+  ForEachPagePart(*pages_, view_, LimitsForPaging(view_), threads,
+                  [&](PageView const& read, std::int64_t first_row) {
+                    PageView const part = pages_in_order_ ? read : order.Apply(read);
                     BinsView view = view_;
                     view.first_row = first_row;
                     view.end_row = first_row + part.rows;

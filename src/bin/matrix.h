@@ -42,6 +42,8 @@ class PackedMatrix : public BinnedMatrix {
   void PackSparse(PageView const& part, std::int64_t* offsets,
                   Buffer<std::uint32_t>* entries) const;
   void PackWhole(BinSource const& source, int threads);
+  /// Reads sparse pages once, so that a fault in them shows before any round has begun.
+  void CheckPages(int threads);
   void AddTranspose(std::uint32_t used_bytes);
 
   int device_;
@@ -50,6 +52,7 @@ class PackedMatrix : public BinnedMatrix {
   bool one_slot_each_{false};
   std::vector<FeatureLayout> features_;
   std::optional<BinSource> pages_;
+  bool pages_in_order_{false};  ///< Known to need no sorting.
   BinsView view_{};
   Buffer<FeatureLayout> feature_layout_;
   Buffer<float> cut_values_;

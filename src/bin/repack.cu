@@ -1,29 +1,10 @@
 #include "bin/repack.h"
+#include "bin/symbols.cuh"
 #include "primitives/scan.cuh"
 #include "runtime/kernel.cuh"
 
 namespace sapwood {
 namespace {
-
-SAPWOOD_DEVICE std::int64_t RowStart(PageView const& page, std::int64_t row) {
-  return page.row_offsets == nullptr ? row * page.row_stride
-                                     : page.row_offsets[row] - page.row_offsets[0];
-}
-
-SAPWOOD_DEVICE std::uint32_t Symbol(PageView const& page, std::int64_t i) {
-  i += page.first_symbol;
-  if (page.bits == 8) return page.bytes[i];
-  if (!page.bit_packed) {
-    return page.bits == 16 ? reinterpret_cast<std::uint16_t const*>(page.bytes)[i]
-                           : reinterpret_cast<std::uint32_t const*>(page.bytes)[i];
-  }
-  std::int64_t const end = (i + 1) * page.bits;
-  std::uint64_t window = 0;
-  for (std::int64_t byte = (end - page.bits) >> 3; byte * 8 < end; ++byte) {
-    window = window << 8 | page.bytes[byte];
-  }
-  return static_cast<std::uint32_t>(window >> (-end & 7) & ((std::uint64_t{1} << page.bits) - 1));
-}
 
 /// A thread owns a cell. A value beyond its feature's cuts takes the nearest bin, as in XGBoost.
 struct FindBins {
@@ -162,7 +143,7 @@ struct CountRows {
   }
 };
 
-/// A thread owns a row, and sorts it by insertion: it is nearly always in order already.
+/// A thread owns a row.
 struct CopyRows {
   static constexpr int kThreads = 256;
   PageView page;
@@ -176,14 +157,11 @@ struct CopyRows {
     std::uint32_t* own = entries + offsets[row];
     std::int64_t const begin = RowStart(page, row);
     std::int64_t const end = RowStart(page, row + 1);
-    std::int64_t count = 0;
     for (std::int64_t i = begin; i < end; ++i) {
       std::uint32_t bin = Symbol(page, i);
       if (bin == page.null) continue;
       if (page.by_feature) bin += features[i - begin].first_bin;
-      std::int64_t at = count++;
-      for (; at > 0 && own[at - 1] > bin; --at) own[at] = own[at - 1];
-      own[at] = bin;
+      *own++ = bin;
     }
   }
 };

@@ -34,6 +34,8 @@ struct BinPlace {
 
 Buffer<BinPlace> PlaceBins(BinsView const& matrix);
 
+// The rest take pages that have been through `RowOrder`.
+
 /// These write `page.rows` dense rows: from a page that is by feature, and from one that is not.
 void GatherSlots(PageView const& page, BinsView const& matrix, std::uint8_t* out);
 void ScatterSlots(PageView const& page, BinsView const& matrix, BinPlace const* places,

@@ -45,7 +45,11 @@ struct GatherValues {
   }
 };
 
-/// Eight lanes own a row, which starts out missing.
+/// Eight lanes own a row, which starts out missing. Of the entries for one column, the last that is
+/// not missing wins, as in XGBoost.
+///
+/// Lanes take turns at the entries if the columns rise. Otherwise one may come twice, so each lane
+/// reads all entries and writes only every eighth column.
 struct ScatterEntries {
   static constexpr int kThreads = 256;
   static constexpr int kTeam = 8;
@@ -55,17 +59,29 @@ struct ScatterEntries {
 
   SAPWOOD_DEVICE void operator()() const {
     std::int64_t const row = GridThread() / kTeam;
-    if (row >= to.rows) return;
+    int const member = ThreadIndex() % kTeam;
     auto const offset = [&](std::int64_t i) {
-      return ElementAs<std::int64_t>(from.row_offsets, to.first_row + i) - first_entry;
+      return ElementAs<std::int64_t>(from.row_offsets, to.first_row + Min(i, to.rows)) -
+             first_entry;
     };
+    auto const feature_at = [&](std::int64_t i) {
+      return ElementAs<std::int64_t>(from.columns, i);
+    };
+    std::int64_t const begin = offset(row);
     std::int64_t const end = offset(row + 1);
-    for (std::int64_t i = offset(row) + ThreadIndex() % kTeam; i < end; i += kTeam) {
-      auto const feature = ElementAs<std::int64_t>(from.columns, i);
+    bool falls = false;
+    for (std::int64_t i = begin + 1 + member; i < end; i += kTeam) {
+      if (feature_at(i) <= feature_at(i - 1)) falls = true;
+    }
+    bool const rising = (Ballot(falls) >> (Lane() - member) & ((1U << kTeam) - 1)) == 0;
+    for (std::int64_t i = rising ? begin + member : begin; i < end; i += rising ? kTeam : 1) {
+      std::int64_t const feature = feature_at(i);
       if (feature < 0 || feature >= to.table_columns) continue;
+      if (!rising && feature % kTeam != member) continue;
       int const column = to.map.column_of_feature[feature];
       if (column < 0) continue;
-      to.out[row * to.map.columns + column] = to.clean(ElementAs<float>(from.values, i), feature);
+      float const value = to.clean(ElementAs<float>(from.values, i), feature);
+      if (!IsNaN(value)) to.out[row * to.map.columns + column] = value;
     }
   }
 };

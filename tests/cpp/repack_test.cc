@@ -1,9 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <utility>
 #include <vector>
 
 #include "binned_table.h"
+#include "random.h"
 #include "runtime/device.h"
+#include "sapwood/engine.h"
+#include "sapwood/error.h"
 
 namespace sapwood::test {
 namespace {
@@ -105,6 +109,47 @@ TEST(Repack, FeaturesOfSeveralSlots) {
 
 TEST(Repack, MostlyMissingRowsStaySparse) {
   EXPECT_EQ(CheckForms(SparseShape(1100))->View().dense, nullptr);
+}
+
+/// Hands over each row's entries in a random order. Row `repeats` gets its first one again, last.
+std::shared_ptr<PackedMatrix const> RepackShuffled(BinnedTable const& table, bool paged,
+                                                   int repeats = -1) {
+  Random random{3};
+  std::vector<std::size_t> offsets{0};
+  std::vector<std::uint32_t> bins;
+  for (int r = 0; r < table.rows; ++r) {
+    for (int f = 0; f < table.Features(); ++f) {
+      if (table.bin[r][f] == kMissingBin) continue;
+      bins.push_back(table.cuts.offsets[f] + table.bin[r][f]);
+      auto const so_far = static_cast<int>(bins.size() - offsets.back());
+      std::swap(bins.back(), bins[offsets.back() + random.Below(so_far)]);
+    }
+    if (r == repeats) bins.push_back(bins.at(offsets.back()));
+    offsets.push_back(bins.size());
+  }
+  BinSource const source{table.cuts, table.rows, static_cast<std::int64_t>(bins.size()),
+                         [offsets, bins, rows = table.rows](auto const& use) {
+                           use({rows, SparseBins{offsets.data(), bins.data()}});
+                         },
+                         paged};
+  return std::static_pointer_cast<PackedMatrix const>(SapwoodEngine()->Repack(0, source, 1));
+}
+
+TEST(Repack, RowsOutOfOrder) {
+  BinnedTable const dense{CodedShape(90)};
+  BinnedTable const sparse{SparseShape(300)};
+  for (bool const paged : {false, true}) {
+    RepackShuffled(dense, paged)->ForEachPart(1, [&](auto& view) { CheckDense(dense, view); });
+    RepackShuffled(sparse, paged)->ForEachPart(1, [&](auto& view) { CheckSparse(sparse, view); });
+  }
+}
+
+TEST(Repack, RefusesARowThatRepeatsAFeature) {
+  for (TableShape const& shape : {CodedShape(90), SparseShape(300)}) {
+    for (bool const paged : {false, true}) {
+      EXPECT_THROW(RepackShuffled(BinnedTable{shape}, paged, 41), Unsupported);
+    }
+  }
 }
 
 TEST(Repack, FewerRowsThanPages) { EXPECT_EQ(CheckForms(MaskedShape(2))->View().rows, 2); }

@@ -186,6 +186,27 @@ TEST_P(Feed, SparseRowsSomeOfThemEmpty) {
   if (GetParam() == Memory::kHost) CheckTable(SapwoodEngine()->Upload(0, table, 1)->View(), values);
 }
 
+TEST_P(Feed, TheLastEntryOfARepeatedColumnWinsUnlessMissing) {
+  Random random{5};
+  std::vector<std::int32_t> offsets{0};
+  std::vector<std::int32_t> columns;
+  std::vector<float> entries;
+  values.assign(values.size(), kAbsent);
+  for (int row = 0; row < kTableRows; ++row) {
+    for (int k = random.Below(30); k > 0; --k) {
+      columns.push_back(random.Below(kColumns));
+      entries.push_back(random.Chance(0.2) ? NaN() : static_cast<float>(random.Below(9)));
+      if (entries.back() > 0) values[row * kColumns + columns.back()] = entries.back();
+    }
+    offsets.push_back(static_cast<int>(entries.size()));
+  }
+  Table table = store.Describe(SparseRows{{store.Put(offsets), DType::kInt32},
+                                          {store.Put(columns), DType::kInt32},
+                                          {store.Put(entries), DType::kFloat32}});
+  table.missing = 0;
+  CheckTable(table, values);
+}
+
 INSTANTIATE_TEST_SUITE_P(Sides, Feed, testing::Values(Memory::kHost, Memory::kDevice),
                          [](auto const& side) { return side.index == 0 ? "Host" : "Device"; });
 
