@@ -1,4 +1,8 @@
-"""The bytes that each worker all-reduces for a tree, in a collective of one on the loopback."""
+"""The bytes that each worker all-reduces for a tree, in a collective of one on the loopback.
+
+The times say nothing of several workers: there each of a tree's all-reduces, one more than its
+depth, may sleep 5 ms in XGBoost's `src/collective/coll.cu`.
+"""
 
 import measure
 from measure import ms
@@ -24,7 +28,7 @@ def report(name: str) -> None:
 if __name__ == "__main__":
     tracker = RabitTracker(1, "127.0.0.1")
     tracker.start()
-    measure.heading("case", "MB a tree", "ms a tree")
+    measure.heading("case", "MB a tree", "ms a tree, with one rank")
     with xgb.collective.CommunicatorContext(**tracker.worker_args()):
         for shape in filter(measure.wanted, ("tall", "skewed", "wide", "medium", "leaf-wise")):
             report(shape)

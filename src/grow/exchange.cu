@@ -5,28 +5,32 @@
 namespace sapwood {
 namespace {
 
-/// A level with more than this takes several all-reduces, each long past their fixed cost.
-constexpr std::int64_t kMostPackedBytes = std::int64_t{64} << 20;
-
-/// A thread moves one sum between its slot and its place among the pass's built histograms.
+/// A thread moves one sum between its own place and that in the message. The message is the pass's
+/// built histograms, and at the roots their totals too, which spares those an all-reduce.
 struct PackBuilt {
   static constexpr int kThreads = 256;
   GrowView g;
   Pass pass;
+  std::int64_t histogram_sums;
   std::int64_t first;
   std::int64_t count;
   Sum* packed;
   bool unpacks;
 
-  SAPWOOD_DEVICE void operator()() const {
-    if (GridThread() >= count) return;
+  [[nodiscard]] SAPWOOD_DEVICE Sum& Own(std::int64_t i) const {
+    if (i >= histogram_sums) return g.root_sums[i - histogram_sums];
     std::int64_t const cells = std::int64_t{g.bins.total_bins} * g.targets;
-    auto const built = static_cast<std::uint32_t>((first + GridThread()) / cells);
+    auto const built = static_cast<std::uint32_t>(i / cells);
     std::int32_t const slot =
         pass.kind == kTransientJob
             ? pass.Slot(g, built / 2, static_cast<int>(built % 2))
             : pass.Slot(g, built, g.nodes[pass.FirstNode(built)].derived ? 1 : 0);
-    Sum& own = g.Histogram(slot, 0)[first + GridThread() - built * cells];
+    return g.Histogram(slot, 0)[i - built * cells];
+  }
+
+  SAPWOOD_DEVICE void operator()() const {
+    if (GridThread() >= count) return;
+    Sum& own = Own(first + GridThread());
     if (unpacks) {
       own = packed[GridThread()];
     } else {
@@ -40,8 +44,8 @@ struct PackBuilt {
 Exchange::Exchange(Peers* peers, GrowPlan const& plan, BinsView const& bins) : peers_{peers} {
   if (peers == nullptr) return;
   std::int64_t const slots = Max(plan.kept_slots, plan.scratch_slots);
-  packed_ = Buffer<Sum>(Min<std::int64_t>(slots * plan.targets * Max(1U, bins.total_bins),
-                                          kMostPackedBytes / sizeof(Sum)));
+  std::int64_t const sums = (slots * bins.total_bins + plan.trees_in_flight) * plan.targets;
+  packed_ = Buffer<Sum>(Min<std::int64_t>(sums, plan.message_bytes / sizeof(Sum)));
 }
 
 void Exchange::Add(void* words, std::size_t bytes, int threads) {
@@ -60,11 +64,13 @@ void Exchange::Add(void* words, std::size_t bytes, int threads) {
 
 void Exchange::AddHistograms(GrowView const& g, Pass const& pass, int threads) {
   if (peers_ == nullptr) return;
-  std::int64_t const sums = std::int64_t{pass.kind == kTransientJob ? 2 : 1} * pass.max_jobs *
-                            g.bins.total_bins * g.targets;
+  std::int64_t const histogram_sums = std::int64_t{pass.kind == kTransientJob ? 2 : 1} *
+                                      pass.max_jobs * g.bins.total_bins * g.targets;
+  std::int64_t const sums = histogram_sums + (pass.depth == 0 ? g.trees * g.targets : 0);
   auto const room = static_cast<std::int64_t>(packed_.size());
   for (std::int64_t first = 0; first < sums; first += room) {
-    PackBuilt kernel{g, pass, first, Min(room, sums - first), packed_.data(), false};
+    PackBuilt kernel{g,    pass, histogram_sums, first, Min(room, sums - first), packed_.data(),
+                     false};
     Launch(kernel, DivideUp(kernel.count, PackBuilt::kThreads));
     Add(kernel.packed, kernel.count * sizeof(Sum), threads);
     kernel.unpacks = true;

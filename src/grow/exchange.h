@@ -18,7 +18,7 @@ class Exchange {
 
   /// Pairs of 32-bit counts add as one word, since their totals fit.
   void Add(void* words, std::size_t bytes, int threads);
-  /// Those that a pass built, whose `max_jobs` is exact.
+  /// Those that a pass built, whose `max_jobs` is exact. At depth 0 it adds `root_sums` too.
   void AddHistograms(GrowView const& g, Pass const& pass, int threads);
 
  private:

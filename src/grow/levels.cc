@@ -49,10 +49,7 @@ void LevelGrower::Grow(Planting const& planting, int threads, Harvest* harvest) 
 }
 
 void LevelGrower::Start() {
-  if (!roots_from_histogram_) {
-    SumRoots(g_);
-    parts_.exchange.Add(g_.root_sums, sizeof(Sum) * g_.trees * g_.targets, threads_);
-  }
+  if (!roots_from_histogram_) SumRoots(g_);
   if (g_.filter.by_tree != nullptr) {
     SampleColumns(g_, ColumnStage::kTree, 0, tree_columns_, parts_.work.feature_weights.data(), 0);
   }

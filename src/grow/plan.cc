@@ -21,6 +21,10 @@ constexpr std::int64_t kMaxSlots = 4096;
 constexpr double kSmallRows = 512;
 /// Small jobs cost two launches a level, so they start once a level's histograms are this large.
 constexpr std::int64_t kSmallJobsFromBytes = std::int64_t{32} << 20;
+/// An all-reduce may cost milliseconds whatever its size, so a level is cut into several only where
+/// one message would take more than a sixteenth of free memory, within these bounds.
+constexpr std::int64_t kLeastMessageBytes = std::int64_t{64} << 20;
+constexpr std::int64_t kMostMessageBytes = std::int64_t{1} << 30;
 
 }  // namespace
 
@@ -102,6 +106,7 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
   // The gradients have yet to take their share.
   std::int64_t const available =
       extent.least_bytes - extent.most_rows * params.outputs * std::int64_t{sizeof(Gradient)};
+  message_bytes = std::clamp(available / 16, kLeastMessageBytes, kMostMessageBytes);
   std::int64_t const row_bytes =
       extent.most_rows * 2 * static_cast<std::int64_t>(sizeof(std::uint32_t));
   std::int64_t const histogram_bytes =

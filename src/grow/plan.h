@@ -51,6 +51,7 @@ struct GrowPlan {
   std::uint32_t scratch_slots{0};
   std::uint32_t small_rows{0};
   int first_small_depth{0};
+  std::int64_t message_bytes{0};  ///< The most that workers add in one all-reduce.
 };
 
 }  // namespace sapwood

@@ -407,6 +407,31 @@ TEST_F(Grow, HistogramsWithNoRoomToStay) {
   }
 }
 
+/// Stands for workers that have no rows.
+struct CountingPeers : Peers {
+  [[nodiscard]] int Rank() const override { return 0; }
+  [[nodiscard]] bool SumsOnDevice() const override { return true; }
+  void Sum(Span<std::int64_t> /*values*/, Memory memory) override {
+    sums_on_device += memory == Memory::kDevice ? 1 : 0;
+  }
+  void Max(Span<std::int64_t> /*values*/) override {}
+
+  int sums_on_device{0};
+};
+
+TEST_F(Grow, ARoundTakesOneAllReduceMoreThanItsDepth) {
+  UseColumns(3);
+  BinnedTable const table{CompleteShape(300)};
+  Random random{2};
+  std::vector<Gradient> const gradients = DrawGradients(table, 3, &random);
+  Round round;
+  round.gradients = gradients.data();
+  round.receive = [](int, GrownTree const&) {};
+  auto const peers = std::make_shared<CountingPeers>();
+  SapwoodEngine()->MakeTrainer(table.Repack(), params_, peers)->Grow(round);
+  EXPECT_EQ(peers->sums_on_device, params_.max_depth + 1);
+}
+
 TEST_F(Grow, RefusesGradientsThatAreNotFinite) {
   BinnedTable const table{CompleteShape(100)};
   for (Gradient const bad : {Gradient{NaN(), 1}, Gradient{1, Infinity()}}) {
