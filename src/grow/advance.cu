@@ -37,6 +37,14 @@ struct AdvanceLevel {
       g.Targets(id)[t].left = g.candidate_lefts[at * g.targets + t];
   }
 
+  /// Whether a child matters to the loss but divides by too few units to be weighed. It takes rows
+  /// with large gradients and next to no Hessian, and nothing to regularise them.
+  [[nodiscard]] SAPWOOD_DEVICE bool TooLight(Stats child, Scale const& scale) const {
+    double const divisor = child.hess + g.rules.reg_lambda;
+    return child.hess > 0 && divisor < scale.hess_unit * (1 << kLeastBits) &&
+           child.grad * child.grad > kLeastGain * divisor;
+  }
+
   /// Writes the children's sums, weights and bounds. Returns the side with the smaller Hessian,
   /// which stands in for the one with fewer rows.
   SAPWOOD_DEVICE int WeighBoth(int id, int first, Node* children) const {
@@ -47,6 +55,8 @@ struct AdvanceLevel {
       NodeTarget const parent = g.Targets(id)[t];
       Stats const l = ToStats(parent.left, scales[t]);
       Stats const r = ToStats(parent.sum - parent.left, scales[t]);
+      if (TooLight(l, scales[t]) || TooLight(r, scales[t]))
+        g.control->refusal = Refusal::kOutOfRange;
       ChildWeights const w = WeighChildren(g.rules, parent, l, r, direction);
       NodeTarget left{parent.left, {}, w.left, parent.lower, parent.upper};
       NodeTarget right{parent.sum - parent.left, {}, w.right, parent.lower, parent.upper};

@@ -5,6 +5,8 @@
 
 namespace sapwood {
 
+inline constexpr float kLeastGain = 1e-6F;  ///< XGBoost's kRtEps.
+
 struct Stats {
   double grad;
   double hess;
@@ -193,7 +195,6 @@ SAPWOOD_HOST_DEVICE std::uint32_t OrderOf(std::uint64_t key) {
 }
 
 SAPWOOD_HOST_DEVICE bool WorthSplitting(SplitRules const& rules, float gain) {
-  constexpr float kLeastGain = 1e-6F;  // XGBoost's kRtEps.
   return gain > kLeastGain && gain >= rules.min_split_loss;
 }
 

@@ -29,7 +29,7 @@ struct AddToLeaves {
   SAPWOOD_DEVICE void operator()() const {
     int const outputs = harvest.leaf_gradients.columns;
     std::int64_t const row = g.bins.first_row + GridThread() / outputs;
-    if (row >= g.bins.end_row || g.control->bad_gradients != 0) return;
+    if (row >= g.bins.end_row || g.control->refusal != Refusal::kNone) return;
     auto const output = static_cast<int>(GridThread() % outputs);
     Sum const value =
         ToFixed(harvest.leaf_gradients.At(row, output), harvest.leaf_gradients.scales[output]);
@@ -61,7 +61,7 @@ struct RecordNodes {
   SAPWOOD_DEVICE void operator()() const {
     Level const& last = g.control->levels[harvest.depth & 1];
     std::uint32_t const nodes = last.first_node + last.nodes;
-    if (GridThread() == 0) *report.Head() = {nodes, g.control->bad_gradients};
+    if (GridThread() == 0) *report.Head() = {nodes, g.control->refusal};
     for (std::int64_t id = GridThread(); id < nodes; id += GridSize()) {
       Node const node = g.nodes[id];
       double cover = 0;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "grow/state.h"
 #include "runtime/portable.h"
 #include "sapwood/bins.h"
 #include "sapwood/trainer.h"
@@ -12,7 +13,7 @@ namespace sapwood {
 
 struct ReportHead {
   std::uint32_t nodes;
-  std::uint32_t bad_gradients;
+  Refusal refusal;
 };
 
 /// Followed by the node's leaf weights, split weights, values and categories.

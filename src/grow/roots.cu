@@ -7,7 +7,7 @@
 namespace sapwood {
 namespace {
 
-/// One block resets the state. With bad gradients it leaves no job, and nothing grows.
+/// One block resets the state. After a refusal it leaves no job, and nothing grows.
 struct Plant {
   static constexpr int kThreads = 256;
   GrowView g;
@@ -37,7 +37,7 @@ struct Plant {
     if (ThreadIndex() != 0) return;
     Control& control = *g.control;
     auto const trees = static_cast<std::uint32_t>(g.trees);
-    control.levels[0] = {0, 0, trees, {control.bad_gradients != 0 ? 0 : trees, 0, 0}};
+    control.levels[0] = {0, 0, trees, {control.refusal != Refusal::kNone ? 0 : trees, 0, 0}};
     control.free_head = trees;
     control.free_tail = control.free_limit = g.kept_slots;
   }
@@ -80,7 +80,7 @@ struct AddRoots {
   GrowView g;
 
   SAPWOOD_DEVICE void operator()() const {
-    if (g.control->bad_gradients != 0) return;
+    if (g.control->refusal != Refusal::kNone) return;
     int const sums = g.trees * g.targets;
     auto const which = static_cast<int>(BlockIndex() % sums);
     int const tree = which / g.targets;
@@ -112,7 +112,7 @@ struct WeighEachRoot {
   bool from_histogram;
 
   [[nodiscard]] SAPWOOD_DEVICE Sum Total(std::int64_t tree, int target) const {
-    if (!from_histogram || g.control->bad_gradients != 0)
+    if (!from_histogram || g.control->refusal != Refusal::kNone)
       return g.root_sums[tree * g.targets + target];
     Sum const* bins = g.Histogram(tree, target);
     Sum sum{};

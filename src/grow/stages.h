@@ -11,10 +11,11 @@ namespace sapwood {
 
 // fixed_point.cu
 
-inline constexpr int kExponentCounts = 2 * 256;
+/// Of the gradients' exponents, the Hessians', the Hessians' lowest set bits, and their hashes.
+inline constexpr int kExponentCounts = 3 * 256 + 32;
 /// `counts` holds `kExponentCounts` zeros per column before the first and after the second.
 void CountGradients(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts);
-/// Also flags gradients that are not finite.
+/// Refuses the round if the gradients are not finite, or if no unit can serve them all.
 void ChooseScales(GrowView const& g, int columns, std::uint32_t* counts, Scale* scales);
 
 // row_sample.cu

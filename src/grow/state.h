@@ -31,6 +31,9 @@ struct Scale {
   float per_hess;
 };
 
+/// What a leaf divides by must be at least 2 to this power units, or the round is refused.
+inline constexpr int kLeastBits = 13;
+
 /// Rows x `columns` gradients.
 struct Gradients {
   Gradient const* values;
@@ -110,6 +113,9 @@ struct Level {
   std::uint32_t jobs[kJobKinds];
 };
 
+/// Why a round must be left to other code.
+enum class Refusal : std::uint8_t { kNone, kNotFinite, kOutOfRange };
+
 inline constexpr int kArrivalCounters = 4;
 
 struct Control {
@@ -121,7 +127,7 @@ struct Control {
   std::uint32_t pieces;
   std::uint32_t piece_rows;                  ///< The most that a piece has.
   std::uint32_t arrivals[kArrivalCounters];  ///< Of paced blocks, by their step modulo the size.
-  std::uint32_t bad_gradients;
+  Refusal refusal;
 };
 
 /// Every `pieces`-th tile of a node's rows, from tile `index`: what one block adds up.

@@ -23,6 +23,12 @@ constexpr std::size_t kBlindCopyBytes = std::size_t{128} << 10;
 /// would have repaid one: a turn of the host takes about as long as this many bytes of rows.
 constexpr std::int64_t kBytesPerHostTurn = std::int64_t{10} << 20;
 
+char const* ReasonFor(Refusal refusal) {
+  return refusal == Refusal::kNotFinite
+             ? "some gradients are NaN or infinite"
+             : "the rows' weights, gradients or Hessians span a wider range than 64-bit sums hold";
+}
+
 /// All that decides a round's trees, when the engine computes the gradients.
 struct Recipe {
   std::shared_ptr<Scores const> scores;
@@ -177,8 +183,8 @@ class DeviceTrainer : public Trainer {
     report_ready_.Wait();
     runtime::Download(host_report_.data(), work_.report.memory, first, threads);
     report.memory = host_report_.data();
-    if (report.Head()->bad_gradients != 0) {
-      Together(peers_.get(), [] { throw Unsupported{"some gradients are NaN or infinite"}; });
+    if (Refusal const refusal = report.Head()->refusal; refusal != Refusal::kNone) {
+      Together(peers_.get(), [refusal] { throw Unsupported{ReasonFor(refusal)}; });
     }
     std::size_t const bytes = report.Bytes(report.Head()->nodes);
     if (bytes > first) {

@@ -1,7 +1,8 @@
 find_package(GTest REQUIRED)
 
 include_directories(.)
-sapwood_join(tests main.cc background_test.cc current_device_test.cc grow_test.cc histogram_test.cc
+sapwood_join(tests main.cc background_test.cc current_device_test.cc fixed_point_test.cc
+  grow_test.cc histogram_test.cc
   objective_test.cc predict_test.cc primitives_test.cc repack_test.cc sampling_test.cc shap_test.cc
   sketch_test.cc table_test.cc transfer_test.cc)
 

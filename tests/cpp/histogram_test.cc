@@ -160,7 +160,7 @@ TEST(Scales, TypicalValuesKeepTwentyBitsBesideOutliers) {
     }
   }
   EXPECT_TRUE(counts.ToHost() == zeros);
-  EXPECT_EQ(control.ToHost()[0].bad_gradients, 0U);
+  EXPECT_EQ(control.ToHost()[0].refusal, Refusal::kNone);
 }
 
 }  // namespace

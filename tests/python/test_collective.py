@@ -34,6 +34,7 @@ def jobs():
     return {
         "plain": ({}, x, y),
         "outliers on one worker": ({}, x, y * np.where(np.arange(ROWS) < 5, 1e5, 1)),
+        "small labels on one worker": ({}, x, np.where(x[:, 0] < -16, 1, 1e7 * (9 + y))),
         "missing on one worker": ({"objective": "binary:logistic"}, holes, y > 0),
         "a category on one worker": ({}, categories, target[categories.index]),
         "sparse": ({}, wide, y),

@@ -30,8 +30,8 @@ def scrambled(columns, per_row, repeats):
 
 
 def test_inference_takes_the_last_entry_of_a_column():
-    booster = xgb.train({"max_depth": 4}, xgb.DMatrix(*table(columns=6, missing=0.2)), 3)
-    x = scrambled(6, 19, repeats=True)
+    booster = xgb.train({"max_depth": 4}, xgb.DMatrix(*table(columns=20, missing=0.2)), 3)
+    x = scrambled(20, 19, repeats=True)
     x.data[::5] = np.nan
     expected = on_cpu(booster).inplace_predict(x)
     with on_device("predict"):
