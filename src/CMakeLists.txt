@@ -17,7 +17,7 @@ set_source_files_properties(${grow_kernels} PROPERTIES SAPWOOD_HIP_OPTIONS -ffp-
                             COMPILE_OPTIONS --fmad=false)
 
 sapwood_join(host_code
-  engine.cc forest.cc model.cc
+  engine.cc forest/forest.cc model/model.cc
   bin/cells.cc bin/matrix.cc bin/page_reader.cc bin/sketch.cc
   explain/background.cc explain/compile_tree.cc explain/explain.cc explain/explainer.cc
   explain/program.cc explain/quadrature.cc explain/sums.cc

@@ -5,7 +5,7 @@
 #include "bin/matrix.h"
 #include "bin/sketch.h"
 #include "grow/trainer.h"
-#include "model.h"
+#include "model/model.h"
 #include "objective/scores.h"
 #include "runtime/buffer.h"
 #include "runtime/context.h"

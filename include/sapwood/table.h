@@ -10,7 +10,6 @@
 
 namespace sapwood {
 
-class BinnedMatrix;
 struct BinsView;
 
 enum class DType : std::uint8_t {
@@ -54,8 +53,7 @@ struct SparseRows {
 
 /// Each numeric value is read as the lower bound of its bin.
 struct BinnedRows {
-  BinnedMatrix const* matrix;
-  BinsView const* part{nullptr};  ///< Null for all of it.
+  BinsView const* part;
 };
 
 /// Column c's category k stands for codes[offsets[c] + k]. Empty when codes are the model's own.

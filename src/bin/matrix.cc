@@ -240,7 +240,7 @@ void PackedMatrix::ForEachTable(int threads,
   runtime::DeviceScope const scope{device_};
   ForEachPart(threads, [&](BinsView const& part) {
     Table table;
-    table.layout = BinnedRows{this, &part};
+    table.layout = BinnedRows{&part};
     table.memory = Memory::kDevice;
     table.rows = part.end_row - part.first_row;
     table.columns = part.features;

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "bin/layout.h"
 #include "bin/repack.h"
 #include "runtime/buffer.h"
 #include "sapwood/bins.h"
+#include "table/layout.h"
 
 namespace sapwood {
 

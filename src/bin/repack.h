@@ -1,11 +1,11 @@
-// Kernels that turn the host's pages into the layout of bin/layout.h.
+// Kernels that turn the host's pages into the layout of table/layout.h.
 #pragma once
 
 #include <cstdint>
 
 #include "bin/cells.h"
-#include "bin/layout.h"
 #include "runtime/buffer.h"
+#include "table/layout.h"
 
 namespace sapwood {
 

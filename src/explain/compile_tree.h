@@ -6,7 +6,7 @@
 
 #include "explain/program.h"
 #include "explain/raw_split.h"
-#include "forest.h"
+#include "forest/forest.h"
 
 namespace sapwood {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "explain/program.h"
-#include "forest.h"
+#include "forest/forest.h"
 #include "sapwood/model.h"
 #include "table/feed.h"
 

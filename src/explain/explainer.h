@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "forest.h"
+#include "forest/forest.h"
 #include "sapwood/explainer.h"
 #include "sapwood/model.h"
 #include "table/chunk.h"

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "forest.h"
+#include "forest/forest.h"
 #include "runtime/buffer.h"
 
 namespace sapwood {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "bin/layout.h"
+#include "table/layout.h"
 
 namespace sapwood {
 

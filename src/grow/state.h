@@ -7,9 +7,9 @@
 
 #include <cstdint>
 
-#include "bin/layout.h"
 #include "runtime/portable.h"
 #include "sapwood/trainer.h"
+#include "table/layout.h"
 
 namespace sapwood {
 

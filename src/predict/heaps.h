@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "forest.h"
+#include "forest/forest.h"
 #include "runtime/buffer.h"
 #include "table/chunk.h"
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "forest.h"
+#include "forest/forest.h"
 #include "runtime/buffer.h"
 #include "table/chunk.h"
 

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <optional>
 
-#include "bin/matrix.h"
 #include "runtime/context.h"
 #include "runtime/pages.h"
 #include "runtime/transfer.h"
@@ -122,11 +121,8 @@ Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) cons
                slot->values.data()};
   auto const* sparse = std::get_if<SparseRows>(&table_.layout);
   if (auto const* binned = std::get_if<BinnedRows>(&table_.layout)) {
-    BinsView const& bins = binned->part != nullptr
-                               ? *binned->part
-                               : static_cast<PackedMatrix const*>(binned->matrix)->View();
-    to.first_row += bins.first_row;
-    GatherBinned(to, bins);
+    to.first_row += binned->part->first_row;
+    GatherBinned(to, *binned->part);
   } else if (table_.memory == Memory::kHost && sparse != nullptr) {
     slot->sparse.Upload(*sparse, first_row, rows, threads_);
     to.first_row = 0;

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
-#include "bin/layout.h"
 #include "sapwood/table.h"
 #include "table/chunk.h"
 #include "table/element.h"
+#include "table/layout.h"
 
 namespace sapwood {
 

@@ -20,7 +20,7 @@ std::vector<T> Fetch(T const* data, std::size_t count) {
   return values;
 }
 
-/// Decodes a dense row by the rules in bin/layout.h, from the slots' side.
+/// Decodes a dense row by the rules in table/layout.h, from the slots' side.
 std::vector<int> DecodeRow(BinsView const& view, std::vector<SlotLayout> const& slots,
                            std::uint8_t const* bytes) {
   std::vector<int> row(view.features, kMissingBin);

@@ -239,7 +239,7 @@ TEST(BinnedFeed, BinsAreReadAsTheirLowerBounds) {
       }
     }
     auto const matrix = binned.Repack();
-    Table table = Store{Memory::kDevice}.Describe(BinnedRows{matrix.get()});
+    Table table = Store{Memory::kDevice}.Describe(BinnedRows{&matrix->View()});
     table.columns = binned.Features();
     CheckTable(table, values);
   }

@@ -1,5 +1,5 @@
 // A forest, and the forms of it that are kept on the device: each is made when first needed.
-#include "model.h"
+#include "model/model.h"
 
 #include <algorithm>
 #include <mutex>
@@ -9,7 +9,7 @@
 
 #include "explain/explain.h"
 #include "explain/explainer.h"
-#include "forest.h"
+#include "forest/forest.h"
 #include "predict/heaps.h"
 #include "predict/walk.h"
 #include "runtime/context.h"
