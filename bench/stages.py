@@ -15,7 +15,7 @@ KERNELS = {
     "repack": ("Gather", "TransposeRows"),
     "gradients": ("Differentiate", "CountExponents", "PickScales", "AddRoots"),
     "histogram": ("Prepare", "BuildDense"),
-    "scoring": ("ScoreSlots", "ScoreSmall", "AdvanceLevel"),
+    "scoring": ("ScoreStored", "ScoreSmall", "AdvanceLevel"),
     "partition": ("Partition",),
     "cache update": ("UpdateMargins",),
 }

@@ -81,7 +81,7 @@ class Compiler {
     if (pairs_) ChoosePairForm(vector);
   }
 
-  /// A walk may take more points than it needs, for the slots that come with them.
+  /// A walk may take more points than it needs, for the places that come with them.
   void ChoosePairForm(bool vector) {
     out_.form = ShapForm::kPairs;
     if (vector || out_.walks > 1) return;

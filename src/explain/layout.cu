@@ -30,9 +30,9 @@ struct MakeRecords {
     *bits = BitCast<float>(BitCast<std::uint32_t>(*bits) + by);
   }
 
-  /// Writes a cell for each slot, as `ShapForm::kHeldPairs` describes.
+  /// Writes a cell for each place, as `ShapForm::kHeldPairs` describes.
   SAPWOOD_DEVICE void ListPartners(RawSplit const* own, std::int32_t* cells) const {
-    for (int slot = 0; slot < PartnerWords(points); ++slot) cells[slot] = -1;
+    for (int place = 0; place < PartnerWords(points); ++place) cells[place] = -1;
     RawSplit const* subtree = own;
     while (subtree->up != 0 && !Parent(subtree)->on_stack) subtree = Parent(subtree);
     for (RawSplit const* above = own; above->up != 0;) {
@@ -40,9 +40,9 @@ struct MakeRecords {
       RawSplit const* last = Parent(own);
       while (last->Column() != above->Column()) last = Parent(last);
       if (last != above) continue;  // It is shadowed.
-      int const slot =
+      int const place =
           above->on_stack ? above->level : HeldStackLevels(points) + above->level - subtree->level;
-      cells[slot] = from.pair_cells[own->Column() * from.columns + above->Column()];
+      cells[place] = from.pair_cells[own->Column() * from.columns + above->Column()];
     }
   }
 

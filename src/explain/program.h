@@ -71,8 +71,8 @@ enum class ShapForm : std::uint8_t {
   kValues,
   /// Interactions too. Each thread keeps its path in memory, and looks up its pairs' cells.
   kPairs,
-  /// The same for a short path, whose partner factors are held in registers: a slot for each level
-  /// of the stack, then one for each fork of a subtree. Records end with a cell for each slot, or
+  /// The same for a short path, whose partner factors are held in registers: a place for each level
+  /// of the stack, then one for each fork of a subtree. Records end with a cell for each place, or
   /// -1.
   kHeldPairs,
 };
@@ -83,11 +83,11 @@ inline constexpr int kLeastUnheldPoints = 4;
 inline constexpr int kPairHeight = 3;
 /// As deep as a tree that needs this many points is likely to be.
 SAPWOOD_HOST_DEVICE constexpr int HeldStackLevels(int points) { return 2 * points - kPairHeight; }
-SAPWOOD_HOST_DEVICE constexpr int PartnerSlots(int points) {
+SAPWOOD_HOST_DEVICE constexpr int HeldPartners(int points) {
   return HeldStackLevels(points) + kPairHeight - 1;
 }
 SAPWOOD_HOST_DEVICE constexpr int PartnerWords(int points) {
-  return RoundUp(PartnerSlots(points), 4);
+  return RoundUp(HeldPartners(points), 4);
 }
 
 SAPWOOD_HOST_DEVICE constexpr int RecordBytes(int points, ShapForm form) {

@@ -96,14 +96,14 @@ class ShapWalker {
   static constexpr int kRecordBytes = RecordBytes(
       kPoints, kHeld ? ShapForm::kHeldPairs : (kPairs ? ShapForm::kPairs : ShapForm::kValues));
   /// If one branch changes the held partners, AMD's compiler keeps two copies of them, and this
-  /// many would spill. So every step writes its own level's slot, which no step at that level
+  /// many would spill. So every step writes its own level's place, which no step at that level
   /// reads.
   static constexpr bool kDescendsAtEachStep = kHeld && kPoints > 6;
   /// Stands for the height of a split on the stack.
   static constexpr int kOnStack = kPairHeight + 1;
 
-  /// The held slots that may be in use above a split this far up its subtree.
-  SAPWOOD_DEVICE static constexpr int SlotsAbove(int height) {
+  /// The held partners that may be in use above a split this far up its subtree.
+  SAPWOOD_DEVICE static constexpr int PartnersAbove(int height) {
     return HeldStackLevels(kPoints) + kPairHeight - height;
   }
 
@@ -233,13 +233,13 @@ class ShapWalker {
       if constexpr (kHeight == kOnStack) {
         int const level = split->context.level;
         SAPWOOD_UNROLL
-        for (int slot = 0; slot < HeldStackLevels(kPoints); ++slot) {
+        for (int place = 0; place < HeldStackLevels(kPoints); ++place) {
           SAPWOOD_UNROLL
           for (int q = 0; q < kPoints; ++q)
-            held_[slot].at[q] = slot == level ? partner.at[q] : held_[slot].at[q];
+            held_[place].at[q] = place == level ? partner.at[q] : held_[place].at[q];
         }
       } else {
-        held_[SlotsAbove(kHeight)] = partner;
+        held_[PartnersAbove(kHeight)] = partner;
       }
     } else if constexpr (kPairs) {
       auto const factors = static_cast<std::uint32_t>(
@@ -261,11 +261,11 @@ class ShapWalker {
       SAPWOOD_UNROLL
       for (float& x : scaled.at) x *= scale;
       SAPWOOD_UNROLL
-      for (int first = 0; first < SlotsAbove(kHeight); first += 4) {
+      for (int first = 0; first < PartnersAbove(kHeight); first += 4) {
         Words4 const cells = Factor(split, kPairFactors)[first / 4];
         SAPWOOD_UNROLL
-        for (int slot = first; slot < Min(first + 4, SlotsAbove(kHeight)); ++slot) {
-          if (cells.at[slot % 4] != ~0U) Add(cells.at[slot % 4], 0, Dot(scaled, held_[slot]));
+        for (int place = first; place < Min(first + 4, PartnersAbove(kHeight)); ++place) {
+          if (cells.at[place % 4] != ~0U) Add(cells.at[place % 4], 0, Dot(scaled, held_[place]));
         }
       }
     } else if constexpr (kPairs) {
@@ -421,7 +421,7 @@ class ShapWalker {
   ShapWork const& work_;
   Places at_;
   std::byte const* cursor_{nullptr};
-  Vec held_[kHeld ? PartnerSlots(kPoints) : 1]{};
+  Vec held_[kHeld ? HeldPartners(kPoints) : 1]{};
 };
 
 }  // namespace sapwood

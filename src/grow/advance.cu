@@ -21,9 +21,9 @@ struct AdvanceLevel {
     if (!WorthSplitting(g.rules, node.gain)) return;
     node.feature = static_cast<std::int32_t>(OrderOf(node.best));
     int const categorical = g.bins.feature_layout[node.feature].categorical_index;
-    std::uint32_t const workers =
-        WorkersPerJob(g, jobs, categorical >= 0 ? g.categorical_count : g.bins.features);
-    std::int64_t at = place * workers + (categorical >= 0 ? categorical : node.feature) % workers;
+    std::uint32_t const tasks =
+        TasksPerJob(g, jobs, categorical >= 0 ? g.categorical_count : g.bins.features);
+    std::int64_t at = place * tasks + (categorical >= 0 ? categorical : node.feature) % tasks;
     if (categorical >= 0) {
       for (int word = 0; word < g.set_words; ++word) {
         g.node_sets[std::int64_t{id} * g.set_words + word] =
@@ -85,22 +85,22 @@ struct AdvanceLevel {
   }
 
   struct Tickets {
-    int first;          ///< Of the children.
-    std::int32_t slot;  ///< For the smaller child, or -1 if both will be built.
+    int first;               ///< Of the children.
+    std::int32_t histogram;  ///< For the smaller child, or -1 if both will be built.
   };
 
-  /// Numbers the children, queues them as a job, and passes on or frees the node's slot.
+  /// Numbers the children, queues them as a job, and passes on or frees the node's histogram.
   [[nodiscard]] SAPWOOD_DEVICE Tickets Queue(Node const& node, bool splits) const {
     Control& control = *g.control;
     Level& next = control.levels[~pass.depth & 1];
     Tickets tickets{static_cast<int>(next.first_node + Take(&next.nodes, splits ? 2 : 0)), -1};
     if (pass.last) return tickets;
     bool const small = advance.small_rows > 0 && node.rows <= advance.small_rows;
-    bool const wants_slot = splits && !small && node.slot >= 0;
-    std::uint32_t const taken = Take(&control.free_head, wants_slot ? 1 : 0);
+    bool const wants_histogram = splits && !small && node.histogram >= 0;
+    std::uint32_t const taken = Take(&control.free_head, wants_histogram ? 1 : 0);
     JobKind kind = small ? kSmallJob : advance.overflow;
-    if (wants_slot && taken < control.free_limit) {
-      tickets.slot = g.free_slots[taken % g.kept_slots];
+    if (wants_histogram && taken < control.free_limit) {
+      tickets.histogram = g.free_histograms[taken % g.kept_histograms];
       kind = kKeptJob;
     }
     SAPWOOD_UNROLL
@@ -108,25 +108,26 @@ struct AdvanceLevel {
       std::uint32_t const job = Take(&next.jobs[k], splits && k == kind ? 1 : 0);
       if (splits && k == kind) advance.next_jobs[k][job] = tickets.first;
     }
-    bool const frees = node.slot >= 0 && tickets.slot < 0;
+    bool const frees = node.histogram >= 0 && tickets.histogram < 0;
     std::uint32_t const freed = Take(&control.free_tail, frees ? 1 : 0);
-    if (frees) g.free_slots[freed % g.kept_slots] = node.slot;
+    if (frees) g.free_histograms[freed % g.kept_histograms] = node.histogram;
     return tickets;
   }
 
-  /// Gives the children their lists and slots, and returns which of them need their rows listed.
-  SAPWOOD_DEVICE std::uint16_t Furnish(Node const& node, std::int32_t slot, int smaller,
+  /// Gives the children their lists and histograms, and returns which of them need their rows
+  /// listed.
+  SAPWOOD_DEVICE std::uint16_t Furnish(Node const& node, std::int32_t histogram, int smaller,
                                        Node* children) const {
     // The siblings' lists grow towards each other in a space that holds all of the parent's rows.
     std::int64_t const origin =
         AtomicAdd(&g.control->levels[~pass.depth & 1].listed, std::int64_t{node.rows});
     children[0].list_origin = origin;
     children[1].list_origin = origin + node.rows - 1;
-    if (slot < 0) return Route::kListLeft | Route::kListRight;
+    if (histogram < 0) return Route::kListLeft | Route::kListRight;
     SAPWOOD_UNROLL
     for (int side = 0; side < 2; ++side) {
       children[side].derived = side != smaller;
-      children[side].slot = side == smaller ? slot : node.slot;
+      children[side].histogram = side == smaller ? histogram : node.histogram;
     }
     return smaller == 0 ? Route::kListLeft : Route::kListRight;
   }
@@ -134,11 +135,11 @@ struct AdvanceLevel {
   /// `id` is negative for a thread without a node.
   SAPWOOD_DEVICE void Expand(int id) const {
     Node node{};
-    node.slot = -1;
+    node.histogram = -1;
     if (id >= 0) node = g.nodes[id];
     bool const splits =
         id >= 0 && (advance.limited ? node.rank >= 0 : WorthSplitting(g.rules, node.gain));
-    auto const [first, slot] = Queue(node, splits);
+    auto const [first, histogram] = Queue(node, splits);
     if (!splits) return;
     Node children[2] = {};
     SAPWOOD_UNROLL
@@ -146,11 +147,11 @@ struct AdvanceLevel {
       children[side].key = Draw(node.key, side);
       children[side].tree = node.tree;
       children[side].parent = id;
-      children[side].rank = children[side].slot = -1;
+      children[side].rank = children[side].histogram = -1;
       children[side].list_step = side == 0 ? 1 : -1;
     }
     int const smaller = WeighBoth(id, first, children);
-    std::uint16_t flags = pass.last ? 0 : Furnish(node, slot, smaller, children);
+    std::uint16_t flags = pass.last ? 0 : Furnish(node, histogram, smaller, children);
     FeatureLayout const layout = g.bins.feature_layout[node.feature];
     if (node.default_left) flags |= Route::kDefaultLeft;
     if (layout.categorical_index >= 0) flags |= Route::kCategorical;

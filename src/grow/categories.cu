@@ -132,17 +132,17 @@ struct ScoreSets {
 
   SAPWOOD_DEVICE void operator()() const {
     std::uint32_t const jobs = pass.Count(g);
-    std::uint32_t const workers = WorkersPerJob(g, jobs, g.categorical_count);
-    for (std::int64_t item = BlockIndex(); item < std::int64_t{2} * jobs * workers;
+    std::uint32_t const tasks = TasksPerJob(g, jobs, g.categorical_count);
+    for (std::int64_t item = BlockIndex(); item < std::int64_t{2} * jobs * tasks;
          item += BlockCount()) {
-      auto const job = static_cast<std::uint32_t>(item / workers / 2);
-      auto const side = static_cast<int>(item / workers % 2);
+      auto const job = static_cast<std::uint32_t>(item / tasks / 2);
+      auto const side = static_cast<int>(item / tasks % 2);
       if (side >= pass.Sides()) continue;
       int const node = pass.FirstNode(job) + side;
       Judge const judge{g, node};
-      Sum const* prefix = g.Histogram(pass.Slot(g, job, side), 0);
+      Sum const* prefix = g.Histogram(pass.HistogramOf(g, job, side), 0);
       std::uint64_t best = 0;
-      for (std::int64_t i = item % workers; i < g.categorical_count; i += workers) {
+      for (std::int64_t i = item % tasks; i < g.categorical_count; i += tasks) {
         int const index = g.categorical_features[i];
         FeatureLayout const layout = g.bins.feature_layout[index];
         if (layout.bins == 0 || !MaySplit(g, pass.depth, node, index)) continue;

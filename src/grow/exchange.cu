@@ -21,11 +21,11 @@ struct PackBuilt {
     if (i >= histogram_sums) return g.root_sums[i - histogram_sums];
     std::int64_t const cells = std::int64_t{g.bins.total_bins} * g.targets;
     auto const built = static_cast<std::uint32_t>(i / cells);
-    std::int32_t const slot =
+    std::int32_t const histogram =
         pass.kind == kTransientJob
-            ? pass.Slot(g, built / 2, static_cast<int>(built % 2))
-            : pass.Slot(g, built, g.nodes[pass.FirstNode(built)].derived ? 1 : 0);
-    return g.Histogram(slot, 0)[i - built * cells];
+            ? pass.HistogramOf(g, built / 2, static_cast<int>(built % 2))
+            : pass.HistogramOf(g, built, g.nodes[pass.FirstNode(built)].derived ? 1 : 0);
+    return g.Histogram(histogram, 0)[i - built * cells];
   }
 
   SAPWOOD_DEVICE void operator()() const {
@@ -43,8 +43,8 @@ struct PackBuilt {
 
 Exchange::Exchange(Peers* peers, GrowPlan const& plan, BinsView const& bins) : peers_{peers} {
   if (peers == nullptr) return;
-  std::int64_t const slots = Max(plan.kept_slots, plan.scratch_slots);
-  std::int64_t const sums = (slots * bins.total_bins + plan.trees_in_flight) * plan.targets;
+  std::int64_t const histograms = Max(plan.kept_histograms, plan.scratch_histograms);
+  std::int64_t const sums = (histograms * bins.total_bins + plan.trees_in_flight) * plan.targets;
   packed_ = Buffer<Sum>(Min<std::int64_t>(sums, plan.message_bytes / sizeof(Sum)));
 }
 

@@ -164,7 +164,7 @@ struct BuildDense {
     std::uint32_t const stride = piece.pieces * run;
     int const column = piece.column + target;
     Scale const scale = g.gradients.scales[column];
-    Sum* histogram = g.Histogram(piece.slot, target);
+    Sum* histogram = g.Histogram(piece.histogram, target);
 
     std::uint32_t const own = ThreadIndex() >> shift;
     std::uint32_t const end = own < run ? piece.rows : 0;
@@ -219,7 +219,8 @@ struct BuildDense {
     int const per_pair = 4 * GroupBytes();
     SlotLayout const slot = SlotOfBank(group, bank);
     if (!InTree(g, piece.tree, static_cast<int>(slot.feature))) return;
-    auto* sums = reinterpret_cast<std::int64_t*>(g.Histogram(piece.slot, target) + slot.first_bin);
+    auto* sums =
+        reinterpret_cast<std::int64_t*>(g.Histogram(piece.histogram, target) + slot.first_bin);
     for (std::uint32_t code = ThreadIndex() / per_pair * 2 + (ThreadIndex() >> 1 & 1);
          code < slot.bins; code += BlockSize() / per_pair * 2) {
       std::int64_t const sum = CellAt(CellOf(code, part, bank));
@@ -271,7 +272,7 @@ struct BuildSparse {
 
   SAPWOOD_DEVICE void AddRows(Piece const& piece, int target) const {
     std::uint32_t const shared_bins = SharedBins();
-    Sum* histogram = g.Histogram(piece.slot, target);
+    Sum* histogram = g.Histogram(piece.histogram, target);
     Scale const scale = g.gradients.scales[piece.column + target];
     std::uint32_t const tile = BlockSize() >> team_bits;
     for (std::uint32_t i = piece.index * tile + (ThreadIndex() >> team_bits); i < piece.rows;
@@ -304,7 +305,7 @@ struct BuildSparse {
       SyncBlock();  // The cells are clear.
       AddRows(piece, target);
       SyncBlock();  // The cells are complete.
-      auto* sums = reinterpret_cast<std::int64_t*>(g.Histogram(piece.slot, target));
+      auto* sums = reinterpret_cast<std::int64_t*>(g.Histogram(piece.histogram, target));
       for (std::uint32_t i = ThreadIndex(); i < 2 * shared_bins; i += BlockSize()) {
         std::int64_t const sum = CellAt(i % 2 * shared_bins + i / 2);
         if (sum != 0) AtomicAdd(sums + i, sum);

@@ -62,7 +62,8 @@ void LevelGrower::QueueAllLevels() {
     auto const nodes = static_cast<std::uint32_t>(g_.trees * plan.NodesAt(depth));
     std::uint32_t const jobs = depth == 0 ? nodes : DivideUp(nodes, 2);
     bool const any_small = depth > 0 && plan.SmallRows(depth - 1) > 0;
-    GrowLevel(depth, {0, 0, nodes, {std::min(jobs, plan.kept_slots), 0, any_small ? jobs : 0}});
+    GrowLevel(depth,
+              {0, 0, nodes, {std::min(jobs, plan.kept_histograms), 0, any_small ? jobs : 0}});
   }
 }
 
@@ -102,7 +103,7 @@ void LevelGrower::GrowLevel(int depth, Level const& most) {
                   limited,
                   parts_.peers != nullptr,
                   plan.SmallRows(depth),
-                  plan.scratch_slots > 0 ? kTransientJob : kSmallJob,
+                  plan.scratch_histograms > 0 ? kTransientJob : kSmallJob,
                   {}};
   for (int kind = 0; kind < kJobKinds; ++kind) {
     advance.next_jobs[kind] = parts_.work.Jobs(depth + 1, kind);
@@ -118,7 +119,7 @@ void LevelGrower::GrowLevel(int depth, Level const& most) {
   };
 
   Score(pass(kKeptJob, 0, most.jobs[kKeptJob]), most, advance);
-  std::uint32_t const at_once = plan.scratch_slots / 2;
+  std::uint32_t const at_once = plan.scratch_histograms / 2;
   for (std::uint32_t begin = 0; begin < most.jobs[kTransientJob]; begin += at_once) {
     Score(pass(kTransientJob, begin, std::min(at_once, most.jobs[kTransientJob] - begin)), most,
           advance);

@@ -10,7 +10,7 @@ constexpr std::uint32_t kLeastPieceRows = 1024;
 /// With more nodes than blocks, pieces are cut this much finer, to even out the blocks' loads.
 constexpr int kPiecesPerBlock = 4;
 
-/// Block 0 cuts the pass into pieces. The others clear the slots that will be built.
+/// Block 0 cuts the pass into pieces. The others clear the histograms that will be built.
 struct Prepare {
   static constexpr int kThreads = 256;
   static constexpr std::uint32_t kClearedPerBlock = 8 * kThreads;
@@ -108,12 +108,12 @@ struct Prepare {
       Node const node = NodeAt(i);
       std::uint32_t const pieces = pieces_of(i);
       int const shift = pass.Sides() - 1;
-      std::int32_t const slot = pass.Slot(g, i >> shift, static_cast<int>(i & shift));
+      std::int32_t const histogram = pass.HistogramOf(g, i >> shift, static_cast<int>(i & shift));
       std::int32_t const column = g.tree_states[node.tree].column;
       std::int64_t const origin =
           node.list_origin + std::int64_t{node.part_first} * (node.list_step < 0 ? -1 : 1);
       for (std::uint32_t k = 0; k < pieces; ++k) {
-        g.pieces[before + k] = {origin,    node.part_rows, k,     pieces, slot,
+        g.pieces[before + k] = {origin,    node.part_rows, k,     pieces, histogram,
                                 node.tree, node.list_step, column};
       }
     };
@@ -139,7 +139,7 @@ struct Prepare {
     for (std::int64_t item = BlockIndex() - 1; item < nodes * parts; item += BlockCount() - 1) {
       std::int64_t const i = item / parts;
       if (NodeAt(i).derived) continue;
-      Sum* histogram = g.Histogram(pass.Slot(g, i >> shift, static_cast<int>(i & shift)), 0);
+      Sum* histogram = g.Histogram(pass.HistogramOf(g, i >> shift, static_cast<int>(i & shift)), 0);
       std::int64_t const begin = (item - i * parts) * kClearedPerBlock;
       std::int64_t const end = Min(cells, begin + kClearedPerBlock);
       for (std::int64_t at = begin + ThreadIndex(); at < end; at += kThreads) histogram[at] = {};

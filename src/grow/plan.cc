@@ -16,7 +16,7 @@ constexpr int kMaxBoundedDepth = 16;
 constexpr std::int64_t kSharedBudgetBytes = std::int64_t{768} << 20;
 /// One tree's histograms never take more, whatever its depth.
 constexpr std::int64_t kMaxHistogramBytes = std::int64_t{4} << 30;
-constexpr std::int64_t kMaxSlots = 4096;
+constexpr std::int64_t kMaxHistograms = 4096;
 /// Below this many rows, reading each feature from the rows beats moving a histogram.
 constexpr double kSmallRows = 512;
 /// Small jobs cost two launches a level, so they start once a level's histograms are this large.
@@ -80,11 +80,11 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
       params.max_leaves >= 1 << max_depth) {
     max_splits = -1;
   }
-  auto const slot_bytes =
+  auto const bytes_each =
       static_cast<std::int64_t>(sizeof(Sum)) * std::max(1U, matrix.View().total_bins) * targets;
 
-  // A level holds a slot per node that may be a parent, and takes one more for each that is.
-  std::int64_t slots =
+  // A level holds a histogram per node that may be a parent, and takes one more for each that is.
+  std::int64_t histograms =
       3 * std::min<std::int64_t>(all_rows / 2, max_splits >= 0 ? max_splits : all_rows) + 1;
   bool const all_rows_here = !extent.distributed && !matrix.Paged();
   if (all_rows_here && matrix.OneSlotEach() && max_categories == 0 && !params.vector_leaves) {
@@ -92,16 +92,19 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
     small_rows = static_cast<std::uint32_t>(kSmallRows / read);
     std::int64_t const from_bytes =
         TestSetting("_SAPWOOD_SMALL_JOBS_FROM_BYTES", kSmallJobsFromBytes);
-    std::int64_t early_slots = 1;
-    for (first_small_depth = 1; 2 * early_slots * total_trees * slot_bytes < from_bytes;
+    std::int64_t early_histograms = 1;
+    for (first_small_depth = 1; 2 * early_histograms * total_trees * bytes_each < from_bytes;
          ++first_small_depth) {
-      early_slots *= 2;
+      early_histograms *= 2;
     }
-    // From there on a job that finds no slot can be scored as a small one, so an estimate will do.
+    // From there on a job that finds no histogram can be scored as a small one, so an estimate will
+    // do.
     double const sampled = static_cast<double>(rows) * params.subsample;
-    slots = std::min(slots, early_slots + static_cast<std::int64_t>(2 * sampled / small_rows));
+    histograms = std::min(histograms,
+                          early_histograms + static_cast<std::int64_t>(2 * sampled / small_rows));
   }
-  if (max_depth > 0 && max_depth < 40) slots = std::min(slots, std::int64_t{1} << (max_depth - 1));
+  if (max_depth > 0 && max_depth < 40)
+    histograms = std::min(histograms, std::int64_t{1} << (max_depth - 1));
 
   // The gradients have yet to take their share.
   std::int64_t const available =
@@ -112,10 +115,11 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
   std::int64_t const histogram_bytes =
       std::min(TestSetting("_SAPWOOD_HISTOGRAM_BYTES", kMaxHistogramBytes),
                std::max<std::int64_t>(0, available - row_bytes) / 2);
-  std::int64_t const affordable = std::min(kMaxSlots, histogram_bytes / slot_bytes);
-  if (slots > affordable) {
-    scratch_slots = static_cast<std::uint32_t>(2 * std::max<std::int64_t>(1, affordable / 8));
-    kept_slots = static_cast<std::uint32_t>(std::max<std::int64_t>(1, affordable - scratch_slots));
+  std::int64_t const affordable = std::min(kMaxHistograms, histogram_bytes / bytes_each);
+  if (histograms > affordable) {
+    scratch_histograms = static_cast<std::uint32_t>(2 * std::max<std::int64_t>(1, affordable / 8));
+    kept_histograms =
+        static_cast<std::uint32_t>(std::max<std::int64_t>(1, affordable - scratch_histograms));
     return;
   }
   std::int64_t const budget = std::min(kSharedBudgetBytes, available / 2);
@@ -125,11 +129,11 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
                                 (params.colsample_bynode < 1 ? cuts.categorical.size() / 8 : 0));
   bounded = all_rows_here && max_depth > 0 && max_depth <= kMaxBoundedDepth &&
             NodesInAll() * node_bytes <= budget / 2;
-  std::int64_t const nodes = bounded ? NodesInAll() : std::min(2 * all_rows, 64 * slots);
-  std::int64_t const fit = budget / (slots * slot_bytes + row_bytes + nodes * node_bytes);
+  std::int64_t const nodes = bounded ? NodesInAll() : std::min(2 * all_rows, 64 * histograms);
+  std::int64_t const fit = budget / (histograms * bytes_each + row_bytes + nodes * node_bytes);
   std::int64_t const batches = DivideUp<std::int64_t>(total_trees, std::max<std::int64_t>(1, fit));
   trees_in_flight = static_cast<int>(DivideUp<std::int64_t>(total_trees, batches));
-  kept_slots = static_cast<std::uint32_t>(slots * trees_in_flight);
+  kept_histograms = static_cast<std::uint32_t>(histograms * trees_in_flight);
 }
 
 }  // namespace sapwood

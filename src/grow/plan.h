@@ -47,8 +47,8 @@ struct GrowPlan {
   /// Every buffer has room for the largest tree, so all levels are queued without waiting.
   /// Otherwise the host looks at each level's counts.
   bool bounded{false};
-  std::uint32_t kept_slots{0};
-  std::uint32_t scratch_slots{0};
+  std::uint32_t kept_histograms{0};
+  std::uint32_t scratch_histograms{0};
   std::uint32_t small_rows{0};
   int first_small_depth{0};
   std::int64_t message_bytes{0};  ///< The most that workers add in one all-reduce.

@@ -24,22 +24,23 @@ struct Plant {
       root.list_origin = sampled ? tree * g.bins.rows : 0;
       root.list_step = sampled ? 1 : 0;
       root.rows = sampled ? 0 : static_cast<std::uint32_t>(g.bins.rows);
-      root.tree = root.slot = tree;
+      root.tree = root.histogram = tree;
       root.parent = root.rank = -1;
       g.nodes[tree] = root;
       g.routes[tree] = {};
       for (int t = 0; t < g.targets; ++t) g.root_sums[tree * g.targets + t] = {};
       planting.jobs[tree] = tree;
     }
-    for (std::uint32_t slot = ThreadIndex(); slot < g.kept_slots; slot += kThreads) {
-      g.free_slots[slot] = static_cast<std::int32_t>(slot);
+    for (std::uint32_t histogram = ThreadIndex(); histogram < g.kept_histograms;
+         histogram += kThreads) {
+      g.free_histograms[histogram] = static_cast<std::int32_t>(histogram);
     }
     if (ThreadIndex() != 0) return;
     Control& control = *g.control;
     auto const trees = static_cast<std::uint32_t>(g.trees);
     control.levels[0] = {0, 0, trees, {control.refusal != Refusal::kNone ? 0 : trees, 0, 0}};
     control.free_head = trees;
-    control.free_tail = control.free_limit = g.kept_slots;
+    control.free_tail = control.free_limit = g.kept_histograms;
   }
 };
 

@@ -84,7 +84,7 @@ SAPWOOD_DEVICE void ScanSlot(Sum const* built, Sum const* rest, std::uint32_t bi
 /// A wave owns some features of one job. A feature's prefix sums replace its histograms only if
 /// they will be read again; one that fits is scored from a copy in shared memory.
 template <typename Judge>
-struct ScoreSlots {
+struct ScoreStored {
   static constexpr int kThreads = kScoreThreads;
   static constexpr int kBlocksPerProcessor = 4;
   static constexpr bool kCopies = std::is_same_v<Judge, ScalarJudge>;
@@ -121,18 +121,17 @@ struct ScoreSlots {
     SyncWave();  // Lanes read each other's prefix sums.
   }
 
-  SAPWOOD_DEVICE void Serve(std::uint32_t index, std::uint32_t worker,
-                            std::uint32_t workers) const {
+  SAPWOOD_DEVICE void Serve(std::uint32_t index, std::uint32_t task, std::uint32_t tasks) const {
     int const last_side = pass.Sides() - 1;
     int const first = pass.FirstNode(index);
     int const tree = g.nodes[first].tree;
-    Job job{
-        {g.Histogram(pass.Slot(g, index, 0), 0), g.Histogram(pass.Slot(g, index, last_side), 0)},
-        g.nodes[first].derived ? 0 : -1};
+    Job job{{g.Histogram(pass.HistogramOf(g, index, 0), 0),
+             g.Histogram(pass.HistogramOf(g, index, last_side), 0)},
+            g.nodes[first].derived ? 0 : -1};
     if (g.nodes[first + last_side].derived) job.derived = 1;
     Judge const judges[2] = {{g, first}, {g, first + last_side}};
     std::uint64_t best[2] = {};
-    for (auto f = static_cast<int>(worker); f < g.bins.features; f += static_cast<int>(workers)) {
+    for (auto f = static_cast<int>(task); f < g.bins.features; f += static_cast<int>(tasks)) {
       if (!InTree(g, tree, f)) continue;
       FeatureLayout const layout = g.bins.feature_layout[f];
       bool const numeric = layout.categorical_index < 0;
@@ -148,7 +147,7 @@ struct ScoreSlots {
             copy != nullptr ? copy + side * kSlotCodes : job.histograms[side] + layout.first_bin;
         best[side] =
             FeatureSplits<Judge>{judges[side], prefix, g.bins.total_bins, layout.bins}.Score(
-                g, f, best[side], (2 * index + side) * workers + worker);
+                g, f, best[side], (2 * index + side) * tasks + task);
       }
       SyncWave();  // The copy has been read.
     }
@@ -160,10 +159,10 @@ struct ScoreSlots {
 
   SAPWOOD_DEVICE void operator()() const {
     std::uint32_t const jobs = pass.Count(g);
-    std::uint32_t const workers = WorkersPerJob(g, jobs, g.bins.features);
+    std::uint32_t const tasks = TasksPerJob(g, jobs, g.bins.features);
     for (auto item = static_cast<std::uint32_t>(BlockIndex() * WaveCount() + WaveIndex());
-         item < jobs * workers; item += BlockCount() * WaveCount()) {
-      Serve(item / workers, item % workers, workers);
+         item < jobs * tasks; item += BlockCount() * WaveCount()) {
+      Serve(item / tasks, item % tasks, tasks);
     }
   }
 };
@@ -209,17 +208,17 @@ struct ScoreSmall {
   SAPWOOD_DEVICE void operator()() const {
     Sum* histogram = SharedMemory<Sum>() + WaveIndex() * kSlotCodes;
     std::uint32_t const jobs = pass.Count(g);
-    std::uint32_t const workers = WorkersPerJob(g, jobs, g.bins.features);
+    std::uint32_t const tasks = TasksPerJob(g, jobs, g.bins.features);
     for (auto item = static_cast<std::uint32_t>(BlockIndex() * WaveCount() + WaveIndex());
-         item < 2 * jobs * workers; item += BlockCount() * WaveCount()) {
-      int const id = pass.FirstNode(item / workers / 2) + static_cast<int>(item / workers % 2);
+         item < 2 * jobs * tasks; item += BlockCount() * WaveCount()) {
+      int const id = pass.FirstNode(item / tasks / 2) + static_cast<int>(item / tasks % 2);
       Node const& node = g.nodes[id];
       ScalarJudge const judge{g, id};
       double const hess = ToStats(judge.Total(0), judge.ScaleOf(0)).hess;
       if (node.rows < 2 || hess < 2.0 * g.rules.min_child_weight) continue;
       std::uint64_t best = 0;
-      for (auto f = static_cast<int>(item % workers); f < g.bins.features;
-           f += static_cast<int>(workers)) {
+      for (auto f = static_cast<int>(item % tasks); f < g.bins.features;
+           f += static_cast<int>(tasks)) {
         if (!MaySplit(g, pass.depth, id, f)) continue;
         FeatureLayout const layout = g.bins.feature_layout[f];
         for (std::uint32_t bin = Lane(); bin < layout.bins; bin += WaveSize()) histogram[bin] = {};
@@ -242,10 +241,10 @@ std::size_t BytesOfOneSlotPerWave() {
 }
 
 /// One wave for each item that the pass can have, up to a few times what is resident.
-std::int64_t ScoreBlocks(GrowView const& g, Pass const& pass, int items_per_worker) {
+std::int64_t ScoreBlocks(GrowView const& g, Pass const& pass, int items_per_task) {
   std::int64_t const items =
-      Min<std::int64_t>(std::int64_t{pass.max_jobs} * g.bins.features, g.workers) *
-      items_per_worker;
+      Min<std::int64_t>(std::int64_t{pass.max_jobs} * g.bins.features, g.scoring_tasks) *
+      items_per_task;
   return DivideUp(items, kScoreThreads / runtime::CurrentLimits().wave_size);
 }
 
@@ -253,9 +252,9 @@ std::int64_t ScoreBlocks(GrowView const& g, Pass const& pass, int items_per_work
 
 void ScoreHistograms(GrowView const& g, Pass const& pass) {
   if (g.rules.vector_leaves) {
-    Launch(ScoreSlots<VectorJudge>{g, pass}, ScoreBlocks(g, pass, 1));
+    Launch(ScoreStored<VectorJudge>{g, pass}, ScoreBlocks(g, pass, 1));
   } else {
-    Launch(ScoreSlots<ScalarJudge>{g, pass}, ScoreBlocks(g, pass, 1), 2 * BytesOfOneSlotPerWave());
+    Launch(ScoreStored<ScalarJudge>{g, pass}, ScoreBlocks(g, pass, 1), 2 * BytesOfOneSlotPerWave());
   }
 }
 

@@ -63,7 +63,7 @@ void RouteRows(GrowView const& g, int depth, std::int64_t max_nodes);
 /// The most pieces that a pass of `jobs` jobs is cut into.
 std::size_t MaxPieces(std::size_t jobs);
 /// Opens the level if `pass` is of kept jobs, which must come first. Cuts pieces, and for the first
-/// part clears slots.
+/// part clears histograms.
 void PreparePass(GrowView const& g, Pass const& pass);
 
 // histogram.cu
@@ -92,9 +92,9 @@ struct Advance {
   bool choose;  ///< Take each node's best candidate.
   bool expand;  ///< Make the children of nodes that split.
   bool limited;
-  bool ordered;              ///< Number nodes, jobs and slots the same way on every run.
+  bool ordered;              ///< Number nodes, jobs and histograms the same way on every run.
   std::uint32_t small_rows;  ///< Children of a node with no more rows make a small job.
-  JobKind overflow;          ///< What other children make when no slot is free.
+  JobKind overflow;          ///< What other children make when no histogram is free.
   std::int32_t* next_jobs[kJobKinds];
 };
 void AdvanceNodes(GrowView const& g, Pass const& pass, Advance const& advance);

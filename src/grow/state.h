@@ -60,10 +60,10 @@ struct Node {
   double own_gain;
   std::int32_t tree;
   std::int32_t parent;
-  std::int32_t left;   ///< 0 unless expanded.
-  std::int32_t rank;   ///< Negative unless the split is in the tree; its order, if that matters.
-  std::int32_t slot;   ///< Its histogram, if that outlives the level; otherwise -1.
-  std::uint32_t rows;  ///< Sampled rows.
+  std::int32_t left;  ///< 0 unless expanded.
+  std::int32_t rank;  ///< Negative unless the split is in the tree; its order, if that matters.
+  std::int32_t histogram;  ///< Its number, if it outlives the level; otherwise -1.
+  std::uint32_t rows;      ///< Sampled rows.
   /// Those of them that lie in the part of the matrix at hand.
   std::uint32_t part_first;
   std::uint32_t part_rows;
@@ -101,7 +101,7 @@ struct alignas(16) Route {
 /// A job is two siblings, or a root. It is named by its first node.
 enum JobKind : std::uint8_t {
   kKeptJob,       ///< Its histograms are kept, so that one child in two need not be built.
-  kTransientJob,  ///< There was no room to keep them: both are built, in scratch slots.
+  kTransientJob,  ///< There was no room to keep them: both are built, in scratch histograms.
   kSmallJob,      ///< It has so few rows that it is scored straight from them.
   kJobKinds,
 };
@@ -120,7 +120,7 @@ inline constexpr int kArrivalCounters = 4;
 
 struct Control {
   Level levels[2];  ///< By the parity of the depth.
-  /// A ring of free slots. A level takes only those that were free when it began.
+  /// A ring of free histograms. A level takes only those that were free when it began.
   std::uint32_t free_head;
   std::uint32_t free_tail;
   std::uint32_t free_limit;
@@ -136,13 +136,13 @@ struct Piece {
   std::uint32_t rows;
   std::uint32_t index;
   std::uint32_t pieces;
-  std::int32_t slot;
+  std::int32_t histogram;
   std::int32_t tree;
   std::int32_t list_step;
   std::int32_t column;
 };
 
-/// The best split that one worker found for one node.
+/// The best split that one scoring task found for one node.
 struct Candidate {
   std::int32_t bin;
   bool default_left;
@@ -211,21 +211,23 @@ struct GrowView {
   std::uint32_t* list;
   Piece* pieces;
 
-  Sum* histograms;  ///< Slots x targets x bins.
-  std::int32_t* free_slots;
-  std::uint32_t kept_slots;  ///< The scratch slots follow them.
+  Sum* histograms;  ///< Histograms x targets x bins.
+  std::int32_t* free_histograms;
+  std::uint32_t kept_histograms;  ///< The scratch histograms follow them.
 
   /// Numeric candidates, then as many categorical ones.
   Candidate* candidates;
   Sum* candidate_lefts;
   std::uint32_t* candidate_sets;
   std::uint32_t candidate_capacity;
-  std::uint32_t workers;  ///< How many parts a pass's scoring is cut into, given features enough.
+  /// A pass's scoring is cut into this many tasks, given features enough. Each takes some features
+  /// of one job.
+  std::uint32_t scoring_tasks;
   std::int32_t const* categorical_features;
   int categorical_count;
 
-  [[nodiscard]] SAPWOOD_HOST_DEVICE Sum* Histogram(std::int64_t slot, int target) const {
-    return histograms + (slot * targets + target) * bins.total_bins;
+  [[nodiscard]] SAPWOOD_HOST_DEVICE Sum* Histogram(std::int64_t number, int target) const {
+    return histograms + (number * targets + target) * bins.total_bins;
   }
   [[nodiscard]] SAPWOOD_HOST_DEVICE NodeTarget* Targets(std::int64_t node) const {
     return node_targets + node * targets;
@@ -250,17 +252,17 @@ struct Pass {
   [[nodiscard]] SAPWOOD_HOST_DEVICE std::int32_t FirstNode(std::uint32_t job) const {
     return jobs[begin + job];
   }
-  [[nodiscard]] SAPWOOD_HOST_DEVICE std::int32_t Slot(GrowView const& g, std::uint32_t job,
-                                                      int side) const {
-    return kind == kTransientJob ? static_cast<std::int32_t>(g.kept_slots + 2 * job + side)
-                                 : g.nodes[FirstNode(job) + side].slot;
+  [[nodiscard]] SAPWOOD_HOST_DEVICE std::int32_t HistogramOf(GrowView const& g, std::uint32_t job,
+                                                             int side) const {
+    return kind == kTransientJob ? static_cast<std::int32_t>(g.kept_histograms + 2 * job + side)
+                                 : g.nodes[FirstNode(job) + side].histogram;
   }
 };
 
-/// How many workers share a job's `features` features: worker w takes w, w + that, and so on.
-SAPWOOD_HOST_DEVICE std::uint32_t WorkersPerJob(GrowView const& g, std::uint32_t jobs,
-                                                std::uint32_t features) {
-  return Min(features, Max(1U, g.workers / Max(1U, jobs)));
+/// How many tasks share a job's `features` features: task t takes t, t + that, and so on.
+SAPWOOD_HOST_DEVICE std::uint32_t TasksPerJob(GrowView const& g, std::uint32_t jobs,
+                                              std::uint32_t features) {
+  return Min(features, Max(1U, g.scoring_tasks / Max(1U, jobs)));
 }
 
 }  // namespace sapwood

@@ -11,7 +11,7 @@ namespace sapwood {
 namespace {
 
 /// Several times the waves that are resident, so that uneven features even out.
-constexpr int kWorkersPerProcessor = 128;
+constexpr int kScoringTasksPerProcessor = 128;
 constexpr std::size_t kCandidateBytes = std::size_t{32} << 20;
 constexpr int kCategoryBlocksPerProcessor = 16;
 constexpr std::size_t kCategoryScratchBytes = std::size_t{32} << 20;
@@ -26,9 +26,9 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
       tree_states_(plan.trees_in_flight),
       root_sums_(static_cast<std::size_t>(plan.trees_in_flight) * plan.targets),
       list_(plan.trees_in_flight * plan.rows),
-      histograms_(std::size_t{plan.kept_slots + plan.scratch_slots} * plan.targets *
+      histograms_(std::size_t{plan.kept_histograms + plan.scratch_histograms} * plan.targets *
                   matrix.View().total_bins),
-      free_slots_(plan.kept_slots) {
+      free_histograms_(plan.kept_histograms) {
   std::int64_t const trees = plan.trees_in_flight;
   control_.Zero();
   view.bins = matrix.View();
@@ -43,8 +43,8 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
   view.root_sums = root_sums_.data();
   view.list = list_.data();
   view.histograms = histograms_.data();
-  view.free_slots = free_slots_.data();
-  view.kept_slots = plan.kept_slots;
+  view.free_histograms = free_histograms_.data();
+  view.kept_histograms = plan.kept_histograms;
   report = {nullptr, plan.targets, plan.values, plan.set_words};
 
   view.wide_positions =
@@ -53,9 +53,9 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
   view.positions = positions_.data();
 
   int const processors = runtime::CurrentLimits().processors;
-  std::size_t const per_worker = 4 * (sizeof(Sum) * plan.targets + sizeof(float) * plan.set_words);
-  view.workers = std::clamp<std::size_t>(kCandidateBytes / per_worker, 1,
-                                         std::size_t{kWorkersPerProcessor} * processors);
+  std::size_t const per_task = 4 * (sizeof(Sum) * plan.targets + sizeof(float) * plan.set_words);
+  view.scoring_tasks = std::clamp<std::size_t>(kCandidateBytes / per_task, 1,
+                                               std::size_t{kScoringTasksPerProcessor} * processors);
   DescribeFeatures(matrix.HostCuts(), params);
   if (view.categorical_count > 0) {
     std::size_t const bytes = CategoryScratchBytesPerBlock(plan.max_categories, plan.targets);
@@ -136,7 +136,7 @@ void Workspace::Reserve(std::int64_t nodes, std::int64_t level_nodes) {
     for (auto& jobs : by_kind) jobs.Grow(level_nodes);
   }
   std::size_t const jobs = jobs_[0][0].size();
-  std::size_t const candidates = 2 * std::max<std::size_t>(jobs, view.workers);
+  std::size_t const candidates = 2 * std::max<std::size_t>(jobs, view.scoring_tasks);
   std::size_t const kinds = view.categorical_count > 0 ? 2 : 1;
   pieces_.Reserve(MaxPieces(jobs));
   candidates_.Reserve(kinds * candidates);

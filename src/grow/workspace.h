@@ -56,7 +56,7 @@ class Workspace {
   Buffer<std::uint32_t> list_;
   Buffer<Piece> pieces_;
   Buffer<Sum> histograms_;
-  Buffer<std::int32_t> free_slots_;
+  Buffer<std::int32_t> free_histograms_;
   Buffer<Candidate> candidates_;
   Buffer<Sum> candidate_lefts_;
   Buffer<std::uint32_t> candidate_sets_;

@@ -94,15 +94,15 @@ void RowFeed::ConvertOnHost(std::int64_t begin, std::int64_t end, float* out) co
   }
 }
 
-void RowFeed::Reserve(std::int64_t first_row, std::int64_t rows, Slot* slot) const {
+void RowFeed::Reserve(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const {
   if (in_place_) return;
-  slot->values.Reserve(rows * map_.columns);
+  buffers->values.Reserve(rows * map_.columns);
   auto const* sparse = std::get_if<SparseRows>(&table_.layout);
   if (sparse != nullptr && table_.memory == Memory::kHost)
-    slot->sparse.Reserve(*sparse, first_row, rows);
+    buffers->sparse.Reserve(*sparse, first_row, rows);
 }
 
-Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) const {
+Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const {
   auto const* dense = std::get_if<DenseRows>(&table_.layout);
   if (in_place_) {
     return {static_cast<float const*>(dense->values.data) + first_row * dense->values.stride,
@@ -118,15 +118,15 @@ Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) cons
                table_.columns,
                map_,
                {table_.missing, code_offsets_.data(), codes_.data()},
-               slot->values.data()};
+               buffers->values.data()};
   auto const* sparse = std::get_if<SparseRows>(&table_.layout);
   if (auto const* binned = std::get_if<BinnedRows>(&table_.layout)) {
     to.first_row += binned->part->first_row;
     GatherBinned(to, *binned->part);
   } else if (table_.memory == Memory::kHost && sparse != nullptr) {
-    slot->sparse.Upload(*sparse, first_row, rows, threads_);
+    buffers->sparse.Upload(*sparse, first_row, rows, threads_);
     to.first_row = 0;
-    GatherSparse(to, slot->sparse.Rows(), slot->sparse.FirstEntry());
+    GatherSparse(to, buffers->sparse.Rows(), buffers->sparse.FirstEntry());
   } else if (table_.memory == Memory::kHost) {
     runtime::Upload(to.out, rows, map_.columns * sizeof(float), threads_,
                     [&](std::int64_t begin, std::int64_t end, void* out) {
@@ -146,7 +146,7 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
                   bool caller_waits) {
   chunk_rows = std::min(chunk_rows, TestSetting("_SAPWOOD_CHUNK_ROWS", chunk_rows));
   std::int64_t const chunks = DivideUp(table_.rows, std::max<std::int64_t>(1, chunk_rows));
-  Slot slots[2];
+  ChunkBuffers in_flight[2];
   std::optional<runtime::Event> done[2];
   float* host = output.updated ? output.allocate() : nullptr;
   auto const rows_of = [&](std::int64_t i) {
@@ -165,20 +165,20 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
     } else {
       runtime::Wait();
     }
-    runtime::Download(host + first, slots[i % 2].results.data(), bytes_of(i), threads_);
+    runtime::Download(host + first, in_flight[i % 2].results.data(), bytes_of(i), threads_);
   };
   // All memory is taken first, so that running out of it leaves the results as they were.
   for (std::int64_t i = 0; i < chunks; ++i) {
-    Reserve(i * chunk_rows, rows_of(i), &slots[i % 2]);
-    slots[i % 2].results.Reserve(rows_of(i) * output.width);
+    Reserve(i * chunk_rows, rows_of(i), &in_flight[i % 2]);
+    in_flight[i % 2].results.Reserve(rows_of(i) * output.width);
   }
   for (std::int64_t i = 0; i < chunks; ++i) {
-    Slot& slot = slots[i % 2];
+    ChunkBuffers& buffers = in_flight[i % 2];
     if (output.updated) {
-      runtime::Upload(slot.results.data(), host + i * chunk_rows * output.width, bytes_of(i),
+      runtime::Upload(buffers.results.data(), host + i * chunk_rows * output.width, bytes_of(i),
                       threads_);
     }
-    compute(Stage(i * chunk_rows, rows_of(i), &slot), i * chunk_rows, slot.results.data());
+    compute(Stage(i * chunk_rows, rows_of(i), &buffers), i * chunk_rows, buffers.results.data());
     if (chunks > 1 || fault_ahead) done[i % 2].emplace().Record();
     if (i > 0) finish(i - 1);
   }

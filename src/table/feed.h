@@ -39,14 +39,14 @@ class RowFeed {
            bool caller_waits = false);
 
  private:
-  struct Slot {
+  struct ChunkBuffers {
     Buffer<float> values;
     SparseCopy sparse;
     Buffer<float> results;
   };
 
-  void Reserve(std::int64_t first_row, std::int64_t rows, Slot* slot) const;
-  Chunk Stage(std::int64_t first_row, std::int64_t rows, Slot* slot) const;
+  void Reserve(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const;
+  Chunk Stage(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const;
   void ConvertOnHost(std::int64_t begin, std::int64_t end, float* out) const;
 
   Table const& table_;

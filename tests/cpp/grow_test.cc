@@ -403,7 +403,7 @@ TEST_F(Grow, HistogramsWithNoRoomToStay) {
   for (int const bytes : {1, 12000}) {
     Setting const tight{"_SAPWOOD_HISTOGRAM_BYTES", bytes};
     Check({500, {12, 40, 3, 70, 7}, 0.1, {0}});
-    EXPECT_GT(plan_->scratch_slots, 0U);
+    EXPECT_GT(plan_->scratch_histograms, 0U);
   }
 }
 
