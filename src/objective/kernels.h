@@ -63,9 +63,10 @@ class MetricSums {
   Pair Total(std::int64_t blocks);
 
   Buffer<Pair> partial_;
+  Buffer<Pair> total_;
   KeySorter sorter_;
   Buffer<Pair> before_;
-  Buffer<Pair> scan_scratch_;
+  Buffer<Pair> scratch_;
 };
 
 }  // namespace sapwood

@@ -1,5 +1,3 @@
-#include <vector>
-
 #include "objective/kernels.h"
 #include "objective/links.cuh"
 #include "primitives/ordered_bits.h"
@@ -154,10 +152,9 @@ struct AreaTerm {
 }  // namespace
 
 Pair MetricSums::Total(std::int64_t blocks) {
-  std::vector<Pair> const sums = partial_.ToHost();
-  Pair total{};
-  for (std::int64_t i = 0; i < blocks; ++i) total = total + sums[i];
-  return total;
+  total_.Reserve(1);
+  SegmentedReduce(partial_.data(), total_.data(), 1, blocks, Pair{}, Plus{}, &scratch_);
+  return total_.ToHost()[0];
 }
 
 Pair MetricSums::Terms(ScoresView const& scores, Loss loss, Metric metric) {
@@ -174,7 +171,7 @@ MetricSums::Curve MetricSums::Roc(ScoresView const& scores, Loss loss, int outpu
   Launch(KeyPredictions{scores, loss, output, sorter_.Keys()}, blocks);
   sorter_.Sort(scores.rows, 32, false);
   Launch(WeighSorted{scores, loss, output, sorter_.Keys(), before_.data()}, blocks);
-  ExclusiveScan(before_.data(), before_.data(), scores.rows + 1, Pair{}, Plus{}, &scan_scratch_);
+  ExclusiveScan(before_.data(), before_.data(), scores.rows + 1, Pair{}, Plus{}, &scratch_);
   std::int64_t const sums =
       LaunchTerms(AreaTerm{sorter_.Keys(), before_.data(), scores.rows}, scores.rows, &partial_);
   Pair all{};
