@@ -13,6 +13,7 @@ from sapwood._explainer.on_gpu import OnGpu, UnsupportedError
 from sapwood._explainer.rows import Rows
 from sapwood._explainer.saved_model import SavedModel
 from sapwood._explainer.scales import Scale
+from sapwood._explainer.task import Result
 
 _warned: set[str] = set()
 
@@ -66,12 +67,12 @@ class Dispatcher:
             raise UnsupportedError(f"the {gpu.backend} backend cannot read {place.backend} memory")
         return gpu
 
-    def serve[T](
+    def serve(
         self,
-        work: Callable[[OnGpu | OnCpu], T],
+        work: Callable[[OnGpu | OnCpu], Result],
         place: Place | None = None,
         operation: str | None = None,
-    ) -> T:
+    ) -> Result:
         """Run `work` on the GPU at `place`, or with None on any GPU or else the CPU."""
         try:
             gpu = self._gpu(place)

@@ -70,6 +70,6 @@ class OnCpu:
             for _, found in self._batches(rows, Kind.INTERACTIONS, report):
                 totals += np.abs(found).sum(axis=(0, 3), dtype=np.float64)
             pairs = np.argwhere(np.triu(totals, 1)).astype(np.int32)
-            return pairs, totals[*pairs.T] / (rows.count * self._model.outputs)
+            return pairs, totals[tuple(pairs.T)] / (rows.count * self._model.outputs)
 
         return progress.run(work, rows.count)

@@ -10,8 +10,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
+from sapwood._explainer.task import Result
+
 # Takes the number of rows done, and returns whether to go on.
-type Report = Callable[[int], bool]
+Report = Callable[[int], bool]
 
 _QUIET_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -27,7 +29,7 @@ def _open_bar(rows: int, done: int) -> Any:
     return tqdm(desc="Explaining", total=rows, initial=done, unit=" rows", unit_scale=True)
 
 
-def run[T](work: Callable[[Report], T], rows: int = 0) -> T:
+def run(work: Callable[[Report], Result], rows: int = 0) -> Result:
     done, wanted, bar = 0, True, None
 
     def report(count: int) -> bool:

@@ -38,7 +38,7 @@ _CATEGORY_LIMIT = 2**24
 # By XGBoost's number for the type. UBJSON stores these as signed.
 _UNSIGNED_MASKS: dict[int | None, int] = {12: 0xFFFF, 14: 0xFFFFFFFF}
 
-type Json = dict[str, Any]
+Json = dict[str, Any]
 
 
 def _booster_of(model: Any) -> xgb.Booster:

@@ -2,7 +2,7 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from sapwood._explainer.rows import Rows
 
@@ -28,5 +28,6 @@ class Task:
     pairs: NDArray[np.int32] | None = None
 
 
+Result = TypeVar("Result")
 # Pairs of features, and their mean absolute interactions. Those of strength 0 are left out.
-type Strengths = tuple[NDArray[np.int32], NDArray[np.float64]]
+Strengths = tuple[NDArray[np.int32], NDArray[np.float64]]
