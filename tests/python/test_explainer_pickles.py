@@ -1,12 +1,18 @@
 """A pickled sapwood.TreeExplainer opens in every later release, and gives the same answers."""
 
+import copy
 import lzma
 import pickle
+import pickletools
+import re
 from pathlib import Path
+
+import sapwood
 
 import numpy as np
 import pytest
-from helpers import output_of, setting
+import xgboost as xgb
+from helpers import output_of, setting, table
 from old_explainers import usage
 
 SAVED = {
@@ -58,3 +64,54 @@ def test_an_old_pickle_needs_no_import(version, tmp_path):
     found = np.array(output_of(code=code, cwd=tmp_path).split(), float)
     expected = SAVED[version]["cases"]["logistic loss"]["answers"]["expected_value"]["value"]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
+
+
+def globals_in(data):
+    """Protocol 2 spells out each module and name."""
+    opcodes = pickletools.genops(data)
+    return {text.replace(" ", ".") for opcode, text, _ in opcodes if opcode.name == "GLOBAL"}
+
+
+@each_case
+def test_a_new_pickle_names_nothing_private(version, name):
+    case = SAVED[version]["cases"][name]
+    data = pickle.dumps(pickle.loads(case["pickles"]["used"]), 2, fix_imports=False)
+    # Python spells bytes with `_codecs`. One case has a Timestamp among its feature names.
+    allowed = ("builtins.", "_codecs.", "numpy.", *["pandas."] * (name == "feature names"))
+    (kind,) = {found for found in globals_in(data) if not found.startswith(allowed)}
+    own = case["answers"]["own"]["class"]
+    assert kind == ("sapwood." if own == "TreeExplainer" else "old_explainers.usage.") + own
+    assert b"sapwood._" not in data
+    assert_answers(pickle.loads(data), version, name, case["answers"])
+
+
+def small_explainer(kind=sapwood.TreeExplainer):
+    x, y = table(50, 3)
+    return kind(xgb.train({"max_depth": 2}, xgb.DMatrix(x, y), 2), x[:5]), x
+
+
+def test_a_later_version_is_refused():
+    explainer, _ = small_explainer()
+    data = pickle.dumps(explainer, 0)
+    later, count = re.subn(rb"(Vversion\np\d+\nI)\d+", rb"\g<1>99", data)
+    assert count == 1
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade Sapwood"):
+        pickle.loads(later)
+
+
+@pytest.mark.parametrize("kind", [sapwood.TreeExplainer, usage.WithSlots, usage.WithState])
+@pytest.mark.parametrize(
+    "duplicate",
+    [copy.copy, copy.deepcopy, lambda explainer: pickle.loads(pickle.dumps(explainer))],
+    ids=["copy", "deepcopy", "pickle"],
+)
+def test_a_duplicate_keeps_its_class_and_attributes(duplicate, kind):
+    explainer, x = small_explainer(kind)
+    explainer.note, explainer._state, explainer.itself = ["mine"], "mine too", explainer
+    other = duplicate(explainer)
+    shallow = duplicate is copy.copy
+    assert type(other) is kind
+    assert (other.note, other._state) == (["mine"], "mine too")
+    assert (other.note is explainer.note) == shallow
+    assert other.itself is (explainer if shallow else other)
+    np.testing.assert_array_equal(other.shap_values(x), explainer.shap_values(x))

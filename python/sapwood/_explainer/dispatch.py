@@ -4,16 +4,15 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from sapwood import _loader
 from sapwood._explainer.device_arrays import Place
 from sapwood._explainer.on_cpu import OnCpu
 from sapwood._explainer.on_gpu import OnGpu, UnsupportedError
 from sapwood._explainer.rows import Rows
-from sapwood._explainer.saved_model import SavedModel
 from sapwood._explainer.scales import Scale
 from sapwood._explainer.task import Result
+from sapwood._models.forest import Forest
 
 _warned: set[str] = set()
 
@@ -41,26 +40,23 @@ def _note_fallback(reason: str) -> None:
 
 
 class Dispatcher:
-    def __init__(self, model: SavedModel, background: Rows | None, scale: Scale) -> None:
-        self._model, self._background, self._scale = model, background, scale
+    def __init__(self, forest: Forest, background: Rows | None, scale: Scale) -> None:
+        self._forest, self._background, self._scale = forest, background, scale
         self._lock = threading.Lock()
         self._gpus: dict[int, OnGpu] = {}
         self._cpu: OnCpu | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Dispatcher, (self._model, self._background, self._scale)
 
     def _gpu(self, place: Place | None) -> OnGpu:
         if _is_off():
             raise UnsupportedError("SAPWOOD_BACKEND is `off`")
         with self._lock:
             ordinal = (
-                next(iter(self._gpus), self._model.ordinal) if place is None else place.ordinal
+                next(iter(self._gpus), self._forest.ordinal) if place is None else place.ordinal
             )
             if ordinal not in self._gpus:
-                gpu = OnGpu(self._model, ordinal)
+                gpu = OnGpu(self._forest, ordinal)
                 if self._background is not None:
-                    gpu.set_background(self._background, self._scale, self._model.intercepts)
+                    gpu.set_background(self._background, self._scale, self._forest.intercepts)
                 self._gpus[ordinal] = gpu
             gpu = self._gpus[ordinal]
         if place is not None and not gpu.backend.startswith(place.backend):
@@ -87,7 +83,7 @@ class Dispatcher:
             where = "cpu" if _is_off() else "fallback"
             if where == "fallback":
                 _note_fallback(str(reason))
-            self._cpu = self._cpu or OnCpu(self._model)
+            self._cpu = self._cpu or OnCpu(self._forest)
             result = work(self._cpu)
         if operation is not None:
             _loader.count(operation, where)

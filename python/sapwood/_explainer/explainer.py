@@ -6,17 +6,17 @@ import operator
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex, cast
 
-from sapwood._explainer import device_arrays, rows, scales
-from sapwood._explainer.dispatch import Dispatcher
+from sapwood import _models
+from sapwood._explainer import device_arrays, rows, scales, state
 from sapwood._explainer.rows import Rows
-from sapwood._explainer.saved_model import SavedModel
 from sapwood._explainer.task import Kind, Task
+from sapwood._models.forest import Forest
 
 import numpy as np
-import xgboost as xgb
 from numpy.typing import NDArray
+from scipy import sparse
 
 # Of the largest margin that the model can give: far above rounding, and far below any real fault.
 _ADDITIVITY_TOLERANCE = 1e-4
@@ -90,6 +90,8 @@ class TreeExplainer:
         feature_names: Names to use in place of the table's or the model's.
     """
 
+    __module__ = "sapwood"  # The name that pickles use.
+
     def __init__(
         self,
         model: Any,
@@ -101,24 +103,45 @@ class TreeExplainer:
     ) -> None:
         _refuse(others, approximate=False, link=None, linearize_link=None)
         _check_perturbation(feature_perturbation, data is not None)
-        self._model = saved = SavedModel(model)
-        self._scale = scales.choose(model_output, saved.objective)
-        self._names = None if feature_names is None else list(feature_names)
-        if self._names is not None and len(self._names) != saved.features:
+        forest = _models.load(model)
+        scale = scales.choose(model_output, forest)
+        names = None if feature_names is None else list(feature_names)
+        if names is not None and len(names) != forest.features:
             raise ValueError(
-                f"`feature_names` has {len(self._names)} names for {saved.features} features."
+                f"`feature_names` has {len(names)} names for {forest.features} features."
             )
-        self._background = None
+        background = None
         if data is not None:
-            self._background = rows.read(_unmask(data), saved, "`data`").host_copy()
-            if self._background.count == 0:
+            background = rows.read(_unmask(data), forest, "`data`").host_copy()
+            if background.count == 0:
                 raise ValueError("`data` has no rows. Pass some, or None.")
         elif model_output != "raw":
             raise ValueError(f"`model_output={model_output!r}` needs background `data`.")
-        elif not saved.has_covers():
+        elif not forest.has_covers():
             raise ValueError("The model was saved without covers, so it needs background `data`.")
-        self._dispatcher = Dispatcher(saved, self._background, self._scale)
-        self._dispatcher.serve(lambda _: None)  # Says now if there is no GPU.
+        vars(self)[state.KEY] = state.State(forest, scale, names, background)
+        self.__state.dispatcher.serve(lambda _: None)  # Says now if there is no GPU.
+
+    def __setstate__(self, saved: Any) -> None:
+        attributes, slots = saved if isinstance(saved, tuple) else (saved, {})
+        vars(self).update(attributes or {})
+        for name, value in slots.items():
+            setattr(self, name, value)
+        state.restore(vars(self))
+
+    # A subclass's `__setstate__` need not call ours, so the next two restore the state as well.
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        state.restore(vars(self))
+        return super().__reduce_ex__(protocol)
+
+    @property
+    def __state(self) -> state.State:
+        state.restore(vars(self))
+        return cast(state.State, getattr(self, state.KEY))
+
+    @property
+    def __forest(self) -> Forest:
+        return self.__state.forest
 
     @property
     def expected_value(self) -> Any:
@@ -126,9 +149,9 @@ class TreeExplainer:
 
         With ``model_output="log_loss"`` it is a function of the label.
         """
-        if self._scale.is_loss:
+        if self.__state.scale.is_loss:
             return self._expected_loss
-        return float(self._expected[0]) if self._model.outputs == 1 else self._expected.copy()
+        return float(self._expected[0]) if self.__forest.outputs == 1 else self._expected.copy()
 
     def shap_values(
         self,
@@ -148,7 +171,7 @@ class TreeExplainer:
             out: A contiguous float32 array to fill and return, such as a memory-mapped one.
         """
         _refuse(others, tree_limit=None, approximate=False, from_call=False)
-        return self._values(rows.read(X, self._model), y, check_additivity, out)
+        return self._values(rows.read(X, self.__forest), y, check_additivity, out)
 
     def shap_interaction_values(
         self,
@@ -168,7 +191,7 @@ class TreeExplainer:
             out: A contiguous float32 array to fill and return, such as a memory-mapped one.
         """
         _refuse(others, y=None, tree_limit=None)
-        return self._interactions(rows.read(X, self._model), pairs, out)
+        return self._interactions(rows.read(X, self.__forest), pairs, out)
 
     def top_interactions(self, X: Any, k: int | None = 20) -> Any:  # noqa: N803
         """A DataFrame of the ``k`` strongest pairs, or with None of all that interact.
@@ -180,14 +203,14 @@ class TreeExplainer:
         self._refuse_background()
         if k is not None and operator.index(k) < 0:
             raise ValueError(f"`k` is {k}. Pass the number of pairs that you want, or None.")
-        table = rows.read(X, self._model)
+        table = rows.read(X, self.__forest)
         if table.count == 0:
             raise ValueError("`X` has no rows to take a mean over.")
-        pairs, means = self._dispatcher.serve(
+        pairs, means = self.__state.dispatcher.serve(
             lambda place: place.strengths(table), table.place, "interactions"
         )
         order = np.lexsort((pairs[:, 1], pairs[:, 0], -means))[:k]
-        names = self._names_for(table) or range(self._model.features)
+        names = self._names_for(table) or range(self.__forest.features)
         columns = {f"feature_{side + 1}": [names[f] for f in pairs[order, side]] for side in (0, 1)}
         return pandas.DataFrame(columns | {"mean_abs_interaction": means[order]})
 
@@ -204,15 +227,15 @@ class TreeExplainer:
         shap = _optional("shap", "Calling an explainer")
         start = time.perf_counter()
         given = rows.as_given(X)
-        table = rows.read(given, self._model)
+        table = rows.read(given, self.__forest)
         if interactions:
             _refuse({"y": y}, y=None)
             values = self._interactions(table, None, None)
         else:
             values = self._values(table, y, check_additivity, None)
-        expected = self._expected_loss(y) if self._scale.is_loss else self._expected
+        expected = self._expected_loss(y) if self.__state.scale.is_loss else self._expected
         if table.layout == "sparse":
-            given = table.values if isinstance(given, xgb.DMatrix) else given
+            given = given if sparse.issparse(given) else table.values
         else:
             given = device_arrays.to_host(given)
         bases = np.resize(expected, self._shape(table.count))
@@ -225,14 +248,15 @@ class TreeExplainer:
         )
 
     def _shape(self, *axes: int) -> tuple[int, ...]:
-        return axes if self._model.outputs == 1 else (*axes, self._model.outputs)
+        return axes if self.__forest.outputs == 1 else (*axes, self.__forest.outputs)
 
     def _names_for(self, table: Rows) -> list[Any] | None:
-        of_background = self._background and self._background.names
-        return self._names or table.names or of_background or self._model.feature_names or None
+        given, background = self.__state.names, self.__state.background
+        of_background = background and background.names
+        return given or table.names or of_background or self.__forest.feature_names or None
 
     def _run(self, task: Task, operation: str | None = None) -> Any:
-        self._dispatcher.serve(lambda place: place.run(task), task.rows.place, operation)
+        self.__state.dispatcher.serve(lambda place: place.run(task), task.rows.place, operation)
         return task.out
 
     def _output(self, table: Rows, out: Any, *axes: int) -> Any:
@@ -243,33 +267,35 @@ class TreeExplainer:
         return out
 
     def _tree_sums(self, table: Rows) -> Any:
-        out = device_arrays.empty_beside(table.values, (table.count, self._model.outputs))
+        out = device_arrays.empty_beside(table.values, (table.count, self.__forest.outputs))
         return self._run(Task(Kind.TREE_SUMS, table, out))
 
     @functools.cached_property
     def _background_margins(self) -> NDArray[np.float64]:
-        assert self._background is not None
-        return np.array(self._tree_sums(self._background), np.float64) + self._model.intercepts
+        background = self.__state.background
+        assert background is not None
+        return np.array(self._tree_sums(background), np.float64) + self.__forest.intercepts
 
     @functools.cached_property
     def _expected(self) -> NDArray[np.float64]:
-        if self._background is not None:
-            return scales.mean_over(self._background_margins, self._scale)
-        return self._dispatcher.serve(lambda p: p.expected_tree_sums()) + self._model.intercepts
+        if self.__state.background is not None:
+            return scales.mean_over(self._background_margins, self.__state.scale)
+        sums = self.__state.dispatcher.serve(lambda place: place.expected_tree_sums())
+        return sums + self.__forest.intercepts
 
     def _expected_loss(self, y: Any) -> Any:
         labels = device_arrays.to_host(y).astype(np.float64)
-        if self._model.outputs > 1:
-            return scales.mean_over(self._background_margins, self._scale, labels)
-        return scales.mean_over(self._background_margins[:, 0], self._scale, labels)
+        if self.__forest.outputs > 1:
+            return scales.mean_over(self._background_margins, self.__state.scale, labels)
+        return scales.mean_over(self._background_margins[:, 0], self.__state.scale, labels)
 
     def _labels(self, y: Any, table: Rows) -> NDArray[np.float32] | None:
-        if (y is None) == self._scale.is_loss:
+        if (y is None) == self.__state.scale.is_loss:
             raise ValueError("Pass labels `y` with `model_output='log_loss'`, and only then.")
         if y is None:
             return None
         labels = np.ascontiguousarray(device_arrays.to_host(y), np.float32)
-        if labels.shape not in (self._shape(table.count), (table.count, self._model.outputs)):
+        if labels.shape not in (self._shape(table.count), (table.count, self.__forest.outputs)):
             raise ValueError(
                 f"`y` has the shape {labels.shape}, but it must be {self._shape(table.count)}."
             )
@@ -277,18 +303,18 @@ class TreeExplainer:
 
     def _values(self, table: Rows, y: Any, check_additivity: bool, out: Any) -> Any:
         labels = self._labels(y, table)
-        out = self._output(table, out, self._model.features)
+        out = self._output(table, out, self.__forest.features)
         self._run(Task(Kind.VALUES, table, out, labels), "shap")
-        if check_additivity and self._scale is scales.Scale.MARGIN and table.count > 0:
+        if check_additivity and self.__state.scale is scales.Scale.MARGIN and table.count > 0:
             self._check_additivity(table, out)
         return out
 
     def _check_additivity(self, table: Rows, values: Any) -> None:
         with device_arrays.current(values):
             gaps = values.sum(1).reshape(table.count, -1) - self._tree_sums(table)
-            for output, offset in enumerate(self._expected - self._model.intercepts):
+            for output, offset in enumerate(self._expected - self.__forest.intercepts):
                 gap = float(abs(gaps[:, output] + float(offset)).max())
-                if not gap <= _ADDITIVITY_TOLERANCE * self._model.largest_margin:
+                if not gap <= _ADDITIVITY_TOLERANCE * self.__state.largest_margin:
                     raise RuntimeError(
                         f"A row's values miss its margin by {gap:.3g}. Either the model has leaves"
                         " that are not finite, or this is a bug in Sapwood. To see the values, pass"
@@ -296,7 +322,7 @@ class TreeExplainer:
                     )
 
     def _refuse_background(self) -> None:
-        if self._background is not None:
+        if self.__state.background is not None:
             raise NotImplementedError(
                 "Interactions are not supported with background `data`. Make an explainer without."
             )
@@ -307,7 +333,7 @@ class TreeExplainer:
         def position(feature: Any) -> int:
             if feature in named:
                 return named[feature]
-            if isinstance(feature, int | np.integer) and 0 <= feature < self._model.features:
+            if isinstance(feature, int | np.integer) and 0 <= feature < self.__forest.features:
                 return int(feature)
             raise ValueError(f"`pairs` has {feature!r}, which is no feature's name or position.")
 
@@ -321,7 +347,7 @@ class TreeExplainer:
     def _interactions(self, table: Rows, pairs: Iterable[tuple[Any, Any]] | None, out: Any) -> Any:
         self._refuse_background()
         if pairs is None:
-            out = self._output(table, out, self._model.features, self._model.features)
+            out = self._output(table, out, self.__forest.features, self.__forest.features)
             return self._run(Task(Kind.INTERACTIONS, table, out), "interactions")
         positions = self._positions(pairs, table)
         out = self._output(table, out, len(positions))

@@ -9,8 +9,8 @@ from typing import Any
 from sapwood import _loader
 from sapwood._explainer import device_arrays, progress
 from sapwood._explainer.rows import Rows
-from sapwood._explainer.saved_model import SavedModel
 from sapwood._explainer.task import Strengths, Task
+from sapwood._models.forest import Forest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,15 +110,13 @@ def _describe(rows: Rows) -> _Rows:
 class OnGpu:
     """A model, and its background rows if it has any, on one device."""
 
-    def __init__(self, model: SavedModel, ordinal: int) -> None:
-        self._outputs = model.outputs
-        parts = zip(model.nodes, model.sets, model.leaf_vectors, strict=True)
-        trees = (_Tree * len(model.nodes))()
-        for i, arrays in enumerate(parts):
-            places = [*map(_address, arrays), *map(len, arrays)]
-            trees[i] = _Tree(*places, model.tree_outputs[i], model.weights[i])
+    def __init__(self, forest: Forest, ordinal: int) -> None:
+        self._outputs = forest.outputs
+        trees = (_Tree * len(forest.trees))()
+        for i, (*arrays, output, weight) in enumerate(forest.trees):
+            trees[i] = _Tree(*map(_address, arrays), *map(len, arrays), output, weight)
         self._handle, backend = c_void_p(), c_char_p()
-        shape = (len(trees), c_int64(model.features), model.outputs)
+        shape = (len(trees), c_int64(forest.features), forest.outputs)
 
         def open_device(_: progress.Report) -> None:
             _call("Open", trees, *shape, ordinal, byref(self._handle), byref(backend))

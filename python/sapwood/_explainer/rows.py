@@ -4,11 +4,11 @@ import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from sapwood import _models
 from sapwood._explainer import device_arrays
-from sapwood._explainer.saved_model import SavedModel, category_key
+from sapwood._models.forest import Forest
 
 import numpy as np
-import xgboost as xgb
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -53,13 +53,13 @@ def _numbers(array: NDArray[Any], name: str) -> NDArray[Any]:
     return array if readable else array.astype(np.float32)
 
 
-def _codes(column: Any, known: list[Any], missing: float) -> NDArray[np.float32]:
+def _codes(column: Any, known: list[Any], forest: Forest) -> NDArray[np.float32]:
     """A categorical column in the codes that the model was trained on, if it saved them."""
     own = column.cat.categories
-    index = {name: code for code, name in enumerate(known)}
-    recoded = [index.get(category_key(name), -1) for name in own] if known else range(len(own))
+    importer = _models.importer(forest.library)
+    recoded = importer.category_codes(list(own), known) if known else range(len(own))
     table = np.array([*recoded, np.nan], np.float32)  # The last is for pandas' code of -1.
-    table[:-1][np.arange(len(own)) == missing] = np.nan
+    table[:-1][np.arange(len(own)) == forest.missing] = np.nan
     codes: NDArray[np.float32] = table[column.cat.codes.to_numpy()]
     if (unknown := codes < 0).any():
         raise ValueError(
@@ -69,29 +69,29 @@ def _codes(column: Any, known: list[Any], missing: float) -> NDArray[np.float32]
     return codes
 
 
-def _column(column: Any, feature: int, model: SavedModel) -> NDArray[Any]:
-    known = model.categories[feature] if model.categories else []
+def _column(column: Any, feature: int, forest: Forest) -> NDArray[Any]:
+    known = forest.categories[feature] if forest.categories else []
     categorical = column.dtype.name == "category"
-    numeric_in_model = bool(model.feature_types) and model.feature_types[feature] != "c"
+    numeric_in_model = bool(forest.numeric) and forest.numeric[feature]
     if numeric_in_model if categorical else known:
         raise TypeError(
             f"Column {column.name!r} is {column.dtype}, but it was"
             f" {'numeric' if categorical else 'categorical'} in training. Give it that dtype."
         )
     if categorical:
-        return _codes(column, known, model.missing)
+        return _codes(column, known, forest)
     if isinstance(column.dtype, np.dtype) or column.dtype.kind not in "biuf":
         values = _numbers(column.to_numpy(), f"Column {column.name!r}")
     else:
         values = column.to_numpy(np.float32, na_value=np.nan)
-    if np.isnan(model.missing):
+    if np.isnan(forest.missing):
         return values
     values = values.astype(np.float32)
-    return np.where(values == np.float32(model.missing), np.nan, values)
+    return np.where(values == np.float32(forest.missing), np.nan, values)
 
 
-def _check_names(names: list[str], model: SavedModel, name: str) -> None:
-    for place, (found, wanted) in enumerate(zip(names, model.feature_names, strict=False)):
+def _check_names(names: list[str], forest: Forest, name: str) -> None:
+    for place, (found, wanted) in enumerate(zip(names, forest.feature_names, strict=False)):
         if found != wanted:
             raise ValueError(
                 f"Column {place} of {name} is {found!r}, but the model was trained with {wanted!r}"
@@ -99,40 +99,30 @@ def _check_names(names: list[str], model: SavedModel, name: str) -> None:
             )
 
 
-def _check_shape(shape: tuple[int, ...], model: SavedModel, name: str) -> None:
-    if len(shape) != 2 or shape[1] != model.features:
+def _check_shape(shape: tuple[int, ...], forest: Forest, name: str) -> None:
+    if len(shape) != 2 or shape[1] != forest.features:
         raise ValueError(
-            f"{name} has the shape {tuple(shape)}, but the model needs (rows, {model.features})."
+            f"{name} has the shape {tuple(shape)}, but the model needs (rows, {forest.features})."
         )
 
 
-def _from_frame(frame: Any, model: SavedModel, name: str) -> Rows:
-    _check_shape(frame.shape, model, name)
+def _from_frame(frame: Any, forest: Forest, name: str) -> Rows:
+    _check_shape(frame.shape, forest, name)
     labels = list(frame.columns)
     parts = [label if isinstance(label, tuple) else (label,) for label in labels]
-    _check_names([" ".join(map(str, part)) for part in parts], model, name)
-    columns = [_column(column, f, model) for f, (_, column) in enumerate(frame.items())]
+    _check_names([" ".join(map(str, part)) for part in parts], forest, name)
+    columns = [_column(column, f, forest) for f, (_, column) in enumerate(frame.items())]
     return Rows("columns", columns, len(frame), np.nan, labels)
 
 
-def _from_sparse(matrix: Any, missing: float, model: SavedModel, name: str) -> Rows:
-    _check_shape(matrix.shape, model, name)
+def _from_sparse(matrix: Any, missing: float, forest: Forest, name: str) -> Rows:
+    _check_shape(matrix.shape, forest, name)
     matrix = matrix.tocsr()
     matrix = sparse.csr_matrix(
         (_numbers(matrix.data, name), matrix.indices, matrix.indptr), shape=matrix.shape
     )
     matrix.check_format()
     return Rows("sparse", matrix, matrix.shape[0], missing)
-
-
-def _from_dmatrix(matrix: xgb.DMatrix, model: SavedModel, name: str) -> Rows:
-    if matrix.get_base_margin().size or any(model.categories):
-        raise TypeError(
-            f"{name} is a DMatrix with a `base_margin` or with named categories, which the"
-            " explainer cannot read back. Pass the table that it was made from."
-        )
-    _check_names(list(matrix.feature_names or []), model, name)
-    return _from_sparse(matrix.get_data(), np.nan, model, name)
 
 
 def as_given(table: Any) -> Any:
@@ -144,17 +134,19 @@ def is_frame(table: Any) -> bool:
     return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
 
 
-def read(table: Any, model: SavedModel, name: str = "`X`") -> Rows:
+def read(table: Any, forest: Forest, name: str = "`X`") -> Rows:
     table = device_arrays.plain(as_given(table))
     if is_frame(table):
-        return _from_frame(table, model, name)
-    if isinstance(table, xgb.DMatrix):
-        return _from_dmatrix(table, model, name)
+        return _from_frame(table, forest, name)
+    if unwrapped := _models.importer(forest.library).unwrap(table, forest, name):
+        matrix, names = unwrapped
+        _check_names(names, forest, name)
+        return _from_sparse(matrix, np.nan, forest, name)
     if sparse.issparse(table):
-        return _from_sparse(table, model.missing, model, name)
+        return _from_sparse(table, forest.missing, forest, name)
     if device_arrays.place_of(table) is None:
         if np.ma.isMaskedArray(table):
             table = np.ma.filled(table.astype(np.float32), np.nan)
         table = _numbers(np.asarray(table), name)
-    _check_shape(table.shape, model, name)
-    return Rows("dense", table, table.shape[0], model.missing)
+    _check_shape(table.shape, forest, name)
+    return Rows("dense", table, table.shape[0], forest.missing)

@@ -3,11 +3,12 @@
 import enum
 from typing import Any
 
+from sapwood import _models
+from sapwood._models.forest import Forest
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
-
-_LOGISTIC = ("binary:logistic", "reg:logistic")
 
 
 class Scale(enum.IntEnum):
@@ -23,18 +24,20 @@ class Scale(enum.IntEnum):
         return self in (Scale.LOGISTIC_LOSS, Scale.SQUARED_LOSS)
 
 
-def choose(model_output: str, objective: str) -> Scale:
-    by_objective = {
-        "raw": {objective: Scale.MARGIN},
-        "probability": dict.fromkeys(_LOGISTIC, Scale.PROBABILITY),
-        "log_loss": dict.fromkeys(_LOGISTIC, Scale.LOGISTIC_LOSS)
-        | {"reg:squarederror": Scale.SQUARED_LOSS},
+def choose(model_output: str, forest: Forest) -> Scale:
+    if model_output == "raw":
+        return Scale.MARGIN
+    by_loss = {
+        "probability": {"logistic": Scale.PROBABILITY},
+        "log_loss": {"logistic": Scale.LOGISTIC_LOSS, "squared": Scale.SQUARED_LOSS},
     }.get(model_output)
-    if by_objective is None:
+    if by_loss is None:
         raise NotImplementedError(
             f"`model_output={model_output!r}` is not supported. Use 'raw', 'probability' or"
             " 'log_loss'."
         )
+    objective, losses = forest.objective, _models.importer(forest.library).LOSSES
+    by_objective = {name: by_loss[loss] for name, loss in losses.items() if loss in by_loss}
     if objective not in by_objective:
         raise NotImplementedError(
             f"`model_output={model_output!r}` is not supported for the objective {objective}, only"
