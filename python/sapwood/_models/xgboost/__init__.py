@@ -64,6 +64,11 @@ def load(model: Any) -> Forest:
 
 def predictor(forest: Forest) -> Predictor:
     booster = xgb.Booster(model_file=bytearray(forest.original["raw"]))
+    if any(tree.weight != 1 for tree in forest.trees) and b"weight_drop" not in booster.save_raw():
+        raise RuntimeError(
+            f"XGBoost {xgb.__version__} ignores the DART weights of this model, which a later"
+            " version saved. Upgrade XGBoost, or explain on a GPU."
+        )
     booster.set_param({"device": "cpu"})
     rounds = (0, forest.original["rounds"])
 
