@@ -6,9 +6,11 @@ else()
 endif()
 
 # Makes `target` export its Sapwood* functions alone, so that no copy of an inline function or of a vendor's
-# runtime in it can stand in for another library's, and installs it.
+# runtime in it can stand in for another library's, and installs it. Another script may follow.
 function(sapwood_library target)
-  set(script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  list(APPEND ARGN exports.map)
+  list(GET ARGN 0 script)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/${script})
   # XGBoost keeps pointers into these libraries, so they are never unloaded.
   target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:-z,nodelete)
   install(TARGETS ${target} LIBRARY DESTINATION ${SAPWOOD_INSTALL_DIR})

@@ -96,3 +96,5 @@ elseif(SAPWOOD_BUILDS_HIP)
   target_link_libraries(sapwood_engine_hip INTERFACE ${SAPWOOD_HIP_RUNTIME})
   set_target_properties(sapwood_hip PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
+
+add_subdirectory(dispatch)

@@ -52,7 +52,8 @@ class Scores {
  public:
   virtual ~Scores() = default;
 
-  virtual void Start(Intercepts intercepts, int threads) = 0;
+  /// From one value per output, or per row and output. Only the latter may be in device memory.
+  virtual void Start(Span<float const> margins, Memory memory, int threads) = 0;
   /// For adding trees.
   virtual Margins Change() = 0;
   virtual void Read(Margins to, int threads) const = 0;

@@ -1,12 +1,12 @@
-#include "load/attach.h"
+#include "plugin/load/attach.h"
 
 #include <dlfcn.h>
 
-#include "load/elf_file.h"
-#include "load/refusal.h"
-#include "load/stand_in.h"
-#include "load/symbols.h"
-#include "module_path.h"
+#include "dispatch/module_path.h"
+#include "plugin/load/elf_file.h"
+#include "plugin/load/refusal.h"
+#include "plugin/load/stand_in.h"
+#include "plugin/load/symbols.h"
 
 namespace sapwood::load {
 namespace {
@@ -86,7 +86,7 @@ Attachment Attach(Host const& host) {
                   ". Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION "'`."};
   }
   std::string const kind = host.BuiltWith("USE_CUDA") ? "cuda" : "cpu";
-  std::string const path = plugin::BesideThisLibrary("libsapwood_plugin_" + kind + ".so");
+  std::string const path = dispatch::BesideThisLibrary("libsapwood_plugin_" + kind + ".so");
   StandIn const stand_in{Bind(host, path)};
   void* const module = dlopen(path.c_str(), RTLD_NOW);
   if (module == nullptr) RefusePlugin(path, dlerror());

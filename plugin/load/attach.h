@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "load/entry.h"
-#include "load/host.h"
+#include "plugin/load/entry.h"
+#include "plugin/load/host.h"
 
 namespace sapwood::load {
 

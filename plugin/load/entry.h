@@ -1,6 +1,8 @@
 // What libsapwood.so calls in the plugin proper, once its symbols are bound.
 #pragma once
 
+#include <string>
+
 #include "runtime/parallel.h"
 
 namespace sapwood::plugin {
@@ -11,7 +13,7 @@ struct Entry {
   /// `team` starts the host's OpenMP threads, or is null.
   void (*install)(runtime::StartTeam team);
   char const* (*stats)();
-  char const* (*info)();
+  std::string (*info)();
 };
 
 }  // namespace sapwood::plugin

@@ -1,4 +1,4 @@
-#include "load/host.h"
+#include "plugin/load/host.h"
 
 #include <dlfcn.h>
 
@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "load/refusal.h"
+#include "plugin/load/refusal.h"
 
 namespace sapwood::load {
 namespace {

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "load/attach.h"
-#include "load/refusal.h"
+#include "plugin/load/attach.h"
+#include "plugin/load/refusal.h"
 #include "sapwood/c_api.h"
 
 namespace sapwood::load {

@@ -1,4 +1,4 @@
-#include "load/stand_in.h"
+#include "plugin/load/stand_in.h"
 
 #include <dlfcn.h>
 #include <elf.h>
@@ -11,7 +11,7 @@
 #include <system_error>
 #include <vector>
 
-#include "load/refusal.h"
+#include "plugin/load/refusal.h"
 
 namespace sapwood::load {
 namespace {

@@ -2,7 +2,7 @@
 // such file is installed: it is made in memory, and gives each symbol its address in the host.
 #pragma once
 
-#include "load/symbols.h"
+#include "plugin/load/symbols.h"
 
 namespace sapwood::load {
 

@@ -1,4 +1,4 @@
-#include "load/symbols.h"
+#include "plugin/load/symbols.h"
 
 #include <cxxabi.h>
 #include <dlfcn.h>
@@ -9,8 +9,8 @@
 #include <memory>
 #include <string_view>
 
-#include "load/elf_file.h"
-#include "load/refusal.h"
+#include "plugin/load/elf_file.h"
+#include "plugin/load/refusal.h"
 
 namespace sapwood::load {
 namespace {

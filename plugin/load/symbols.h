@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "load/host.h"
+#include "plugin/load/host.h"
 
 namespace sapwood::load {
 

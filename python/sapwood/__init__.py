@@ -6,7 +6,7 @@ Import this, before or after ``xgboost``, and ``device="cuda"`` runs on Sapwood'
 import importlib
 from typing import TYPE_CHECKING
 
-from sapwood import _loader
+from sapwood import _dispatch, _loader
 
 if TYPE_CHECKING:
     from sapwood._explainer import TreeExplainer
@@ -24,10 +24,11 @@ def stats() -> dict[str, dict[str, int]]:
     """Count this process's calls by operation, and by where they ran.
 
     For example ``{"train": {"cuda": 100}, "predict": {"cuda": 2, "fallback": 1}, ...}``.
-    A place is a backend's name, ``"fallback"``, or ``"cpu"`` for a booster on the CPU.
+    A place is a backend's name, ``"fallback"``, ``"cpu"`` for a booster on the CPU, or
+    ``"xgboost"`` for a matrix that is left to XGBoost by design, as in a distributed job.
     ``train`` counts boosting rounds, and ``bin`` matrices.
     """
-    counts = _loader.counts()
+    counts = _dispatch.counts()
     return {operation: counts.get(operation, {}) for operation in _OPERATIONS}
 
 

@@ -2,24 +2,17 @@
 
 import ctypes
 import functools
-import json
 import os
 import sys
-import threading
-import warnings
-from collections import Counter
-from pathlib import Path
 from types import ModuleType
 
-from sapwood import _xgboost
-from sapwood._import_hooks import when_imported
-
-LIBRARIES = Path(__file__).parent / "lib"
+from sapwood import _dispatch, _patches
+from sapwood._dispatch import LIBRARIES
+from sapwood._patches.finder import when_imported
+from sapwood._patches.library import NoLibraryError, library_of, open_library
 
 _plugin: ctypes.CDLL | None = None
 _problem = "Sapwood is off, because SAPWOOD_BACKEND is `off`."
-_explained: Counter[tuple[str, str]] = Counter()
-_explained_lock = threading.Lock()
 
 
 class _UnusableError(Exception):
@@ -35,7 +28,7 @@ def _open_loader() -> ctypes.CDLL:
         raise _UnusableError(message) from None
     finally:
         del os.environ["_SAPWOOD_WAIT_FOR_HOST"]
-    for function in (loader.SapwoodPrivateLoad, loader.SapwoodStats, loader.SapwoodInfo):
+    for function in (loader.SapwoodPrivateLoad, loader.SapwoodInfo):
         function.restype = ctypes.c_char_p
     loader.SapwoodPrivateModule.restype = ctypes.c_void_p
     return loader
@@ -54,8 +47,8 @@ def _attach(host: ctypes.CDLL) -> ctypes.CDLL:
 
 def _open_host() -> ctypes.CDLL:
     try:
-        return _xgboost.open_library()
-    except _xgboost.NoLibraryError as error:
+        return open_library()
+    except NoLibraryError as error:
         raise _UnusableError(f"Sapwood is off, because {error}") from None
 
 
@@ -66,17 +59,18 @@ def _turn_off(problem: str) -> None:
         return
     if os.environ.get("SAPWOOD_FALLBACK") == "error":
         raise RuntimeError(f"{problem} This is an error because SAPWOOD_FALLBACK is `error`.")
-    warnings.warn(problem, RuntimeWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    _dispatch.warn(problem)
 
 
 def _connect(host: ctypes.CDLL, calls: ctypes.CDLL, core: ModuleType) -> None:
     """The search path may have changed between our import and XGBoost's."""
-    if core._LIB._handle == host._handle:
-        _xgboost.connect(calls, core)
+    loaded = library_of(core) or host
+    if loaded._handle == host._handle:
+        _patches.apply(calls, core)
     else:
         _turn_off(
             f"Sapwood is off, because it entered {host._name}, and xgboost then loaded"
-            f" {core._LIB._name}. Change `sys.path` before `import sapwood`."
+            f" {loaded._name}. Change `sys.path` before `import sapwood`."
         )
 
 
@@ -95,21 +89,6 @@ def load() -> None:
         when_imported("xgboost.core", functools.partial(_connect, host, _private_calls(_plugin)))
         return
     _turn_off(problem)
-
-
-def count(operation: str, place: str) -> None:
-    """Count a call that does not pass through the plugin."""
-    with _explained_lock:
-        _explained[operation, place] += 1
-
-
-def counts() -> dict[str, dict[str, int]]:
-    found: dict[str, dict[str, int]] = {} if _plugin is None else json.loads(_plugin.SapwoodStats())
-    with _explained_lock:
-        for (operation, place), calls in _explained.items():
-            places = found.setdefault(operation, {})
-            places[place] = places.get(place, 0) + calls
-    return found
 
 
 def bytes_all_reduced() -> int:

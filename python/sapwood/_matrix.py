@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sapwood import _xgboost
+from sapwood._patches.core import binning_on
 
 import xgboost
 
@@ -17,5 +17,5 @@ class QuantileDMatrix(xgboost.QuantileDMatrix):
     def __init__(
         self, data: Any, label: Any = None, *, device: str = "gpu", **options: Any
     ) -> None:
-        with _xgboost.binning_on(device, data):
+        with binning_on(device, data):
             super().__init__(data, label, **options)

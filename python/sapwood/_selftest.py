@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import sapwood
-from sapwood import _loader
+from sapwood import _dispatch, _loader
 
 import numpy as np
 import xgboost as xgb
@@ -213,8 +213,10 @@ _CHECKS: dict[str, Callable[[], float]] = {
 
 
 def _calls_on_a_device() -> int:
-    counts = _loader.counts().values()
-    return sum(n for places in counts for place, n in places.items() if place != "cpu")
+    counts = _dispatch.counts().values()
+    return sum(
+        n for places in counts for place, n in places.items() if place not in ("cpu", "xgboost")
+    )
 
 
 def _failure(check: Callable[[], float]) -> str | None:

@@ -14,15 +14,17 @@ DeviceScores::DeviceScores(std::int64_t rows, int outputs)
       margins_(rows * outputs),
       view_{margins_.data(), nullptr, nullptr, rows, outputs} {}
 
-void DeviceScores::Start(Intercepts intercepts, int threads) {
+void DeviceScores::Start(Span<float const> margins, Memory memory, int threads) {
   runtime::DeviceScope const scope{device_};
   ++stamp_;
-  if (intercepts.size() == margins_.size()) {
-    runtime::Upload(margins_.data(), intercepts.data(), margins_.bytes(), threads);
-    return;
+  if (margins.size() != margins_.size()) {
+    Buffer<float> const first{std::vector<float>{margins.begin(), margins.end()}};
+    RepeatMargins(view_, first.data());
+  } else if (memory == Memory::kHost) {
+    runtime::Upload(margins_.data(), margins.data(), margins_.bytes(), threads);
+  } else {
+    runtime::Copy(margins_.data(), margins.data(), margins_.bytes());
   }
-  Buffer<float> const first{std::vector<float>{intercepts.begin(), intercepts.end()}};
-  RepeatMargins(view_, first.data());
   runtime::Wait();
 }
 

@@ -14,7 +14,7 @@ class DeviceScores : public Scores {
   /// On the scoped device.
   DeviceScores(std::int64_t rows, int outputs);
 
-  void Start(Intercepts intercepts, int threads) override;
+  void Start(Span<float const> margins, Memory memory, int threads) override;
   Margins Change() override;
   void Read(Margins to, int threads) const override;
   void Label(Span<float const> labels, Span<float const> weights, Memory memory,

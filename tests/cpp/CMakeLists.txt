@@ -74,3 +74,11 @@ if(SAPWOOD_HOST_LIBRARY)
                OMP_NUM_THREADS=1 _SAPWOOD_HEAPS=1)
   set_tests_properties(threads_test PROPERTIES LABELS threads ENVIRONMENT "${settings}")
 endif()
+if(SAPWOOD_HOST_LIBRARY AND host_kind STREQUAL "cpu") # PyPI's CUDA hosts export no C++.
+  add_executable(registry_test registry_test.cc)
+  target_link_libraries(registry_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY} xgboost_headers
+                                              GTest::gtest_main OpenMP::OpenMP_CXX)
+  add_dependencies(registry_test sapwood_plugin_cpu sapwood_emulator)
+  add_test(NAME registry_test COMMAND registry_test)
+  set_tests_properties(registry_test PROPERTIES LABELS threads ENVIRONMENT "${settings}")
+endif()

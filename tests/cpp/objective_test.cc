@@ -22,7 +22,7 @@ struct Problem {
       labels.push_back(least_label + static_cast<float>(random.Below(classes)));
       weights.push_back(random.Between(0, 2));
     }
-    scores.Start(margins, 1);
+    scores.Start(margins, Memory::kHost, 1);
     scores.Label(labels, weights, Memory::kHost, 1);
   }
 

@@ -134,7 +134,28 @@ TEST(Threads, BoostersShareAMatrixAsPythonTrainsThem) {
   std::string const expected = Saved(Train(matrix, kRounds, update));
   int const before = Served("gradient");
   InParallel([&](int) { EXPECT_TRUE(Saved(Train(matrix, kRounds, update)) == expected); });
-  EXPECT_EQ(Served("gradient") - before, kThreads * kRounds);
+  EXPECT_EQ(Served("gradient") - before, kThreads * (kRounds - 1));  // The first is XGBoost's.
+}
+
+TEST(Threads, ManyEvaluateOneMatrixAsPythonDoes) {
+  auto const evaluate = reinterpret_cast<decltype(&XGBoosterEvalOneIter)>(
+      dlsym(SapwoodPrivateModule(), "SapwoodXGBoosterEvalOneIter"));
+  Handle const booster = Train(Matrix(1), 3);
+  auto const line = [&](Handle const& matrix) {
+    void* matrices[] = {matrix.get()};
+    char const* names[] = {"held out"};
+    char const* text = nullptr;
+    Call(evaluate(booster.get(), 0, matrices, names, 1, &text));
+    return std::string{text};
+  };
+  // XGBoost makes the metrics on first use, and that is not safe from several threads.
+  std::string const expected = line(Matrix(2));
+  int const before = Served("metric");
+  Handle const matrix = Matrix(2);
+  InParallel([&](int) {
+    for (int turn = 0; turn < 2; ++turn) EXPECT_EQ(line(matrix), expected);
+  });
+  EXPECT_EQ(Served("metric") - before, 2 * kThreads);
 }
 
 TEST(Threads, ManyPredictFromOneBooster) {

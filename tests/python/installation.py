@@ -69,7 +69,7 @@ print(json.dumps({{
     "warnings": [str(warning.message) for warning in caught],
     "library": xgboost.build_info()["libxgboost"],
     "rounds": module and module.stats()["train"],
-    "patched": xgboost.core._prediction_output.__module__ != "xgboost.core",
+    "patched": hasattr(xgboost.core._prediction_output, "__wrapped__"),
 }}))
 """
 

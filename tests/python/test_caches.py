@@ -3,6 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import sapwood
+
 import numpy as np
 import pytest
 import xgboost as xgb
@@ -18,6 +20,7 @@ from helpers import (
     output_of,
     setting,
     table,
+    train_both,
     trees_of,
 )
 
@@ -126,6 +129,86 @@ def test_a_matrix_changed_between_rounds(change):
                     CHANGES[change](matrix, y)
                 boosters[-1].update(matrix, i)
     assert_same_trees(*boosters)
+
+
+@pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix, sapwood.QuantileDMatrix])
+@pytest.mark.parametrize("types", ["cq", "qc"])
+def test_feature_types_changed_between_fits(kind, types):
+    x = np.column_stack([np.arange(300) % 6, np.arange(300) % 7]).astype("float32")
+    y = x[:, 0] % 2 + x[:, 1] / 9
+    matrix = kind(x, y, feature_types=[types[0], "q"])
+    _, first = train_both(PARAMS, matrix, 1)
+    matrix.feature_types = [types[1], "q"]
+    if types == "qc":  # Its cuts are not one for each category.
+        with pytest.raises(xgb.core.XGBoostError, match="became categorical after"):
+            xgb.train(ON_GPU, matrix, 1)
+        return
+    expected, found = train_both(PARAMS, matrix, 1)
+    assert [any(trees_of(b)[0]["split_type"]) for b in (first, found)] == [True, False]
+    assert_same_trees(expected, found)
+
+
+STARTS = {
+    "base margin": lambda booster, matrix: matrix.set_base_margin(np.full(200, 3.0)),
+    "base score": lambda booster, matrix: booster.set_param({"base_score": 0.9}),
+    "objective": lambda booster, matrix: booster.set_param({"objective": "binary:logistic"}),
+}
+
+
+def in_another_thread(call):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(call).result()
+
+
+# XGBoost's own margins start anew in some of these cases, and not in others.
+LOOKS = {
+    "at once": lambda booster, matrix: booster.predict(matrix),
+    "after fewer rounds": lambda booster, matrix: [
+        booster.predict(matrix, iteration_range=(0, end)) for end in (1, 0)
+    ],
+    "from another thread": lambda booster, matrix: in_another_thread(
+        lambda: booster.predict(matrix)
+    ),
+    "metric from another thread": lambda booster, matrix: in_another_thread(
+        lambda: float(booster.eval(matrix).split(":")[-1])
+    ),
+    "after another round": lambda booster, matrix: (
+        booster.update(matrix, 3),
+        booster.predict(matrix),
+    )[1],
+}
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize("start", STARTS)
+def test_margins_start_anew_when_xgboosts_do(start, look):
+    x, y = table(200)
+    x = np.round(x * 4)
+
+    def outcome(device):
+        matrix = xgb.DMatrix(x, y > 0)
+        booster = xgb.Booster(PARAMS | {"device": device, "eval_metric": "rmse"}, [matrix])
+        for k in range(3):
+            booster.update(matrix, k)
+        booster.eval(matrix)
+        STARTS[start](booster, matrix)
+        return LOOKS[look](booster, matrix)
+
+    with on_device("train"):
+        np.testing.assert_allclose(outcome("cuda"), outcome("cpu"), atol=1e-5)
+
+
+def test_many_threads_evaluate_one_matrix():
+    x, y = table(1500)
+    params = ON_GPU | {"objective": "binary:logistic", "eval_metric": ["auc", "logloss"]}
+    booster = xgb.train(params, xgb.DMatrix(x, y > 0), 3)
+    expected = booster.eval(xgb.DMatrix(x, y > 0))
+    start = threading.Barrier(4)
+    with on_device("predict"), ThreadPoolExecutor(4) as pool:
+        for _ in range(6):
+            matrix = xgb.DMatrix(x, y > 0)
+            lines = pool.map(lambda m: (start.wait(), booster.eval(m))[1], [matrix] * 4)
+            assert set(lines) == {expected}
 
 
 def test_one_matrix_binned_in_several_ways():

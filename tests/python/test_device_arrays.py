@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -139,3 +141,24 @@ def test_gradients_from_cupy():
             obj=lambda p, _: (cp.asarray(p - y), cp.ones(len(p))),
         )
     assert_same_trees(expected, found)
+
+
+@pytest.mark.parametrize("kind", ["kernels", "device-wide waits"])
+def test_a_fit_never_fails_another_threads_calls(kind):
+    values, stop = cp.zeros(1024, "float32"), threading.Event()
+    work = {"kernels": lambda: values.fill(1), "device-wide waits": cp.cuda.Device().synchronize}
+
+    def repeat():
+        while not stop.is_set():
+            work[kind]()
+
+    matrix = xgb.QuantileDMatrix(*table(200_000, 20))
+    expected = xgb.train({"device": "cuda"}, matrix, 8).save_raw()
+    with ThreadPoolExecutor(1) as pool, on_device("train"):
+        other = pool.submit(repeat)
+        try:
+            for _ in range(10):
+                assert xgb.train({"device": "cuda"}, matrix, 8).save_raw() == expected
+        finally:
+            stop.set()
+    assert other.exception() is None

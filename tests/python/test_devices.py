@@ -3,17 +3,30 @@
 import copy
 import json
 import pickle
+from pathlib import Path
+
+import sapwood
 
 import numpy as np
 import pytest
 import sklearn.base
 import xgboost as xgb
-from helpers import CUDA_HOST, assert_same_trees, on_device, ran_on, setting, table, trees_of
+from helpers import (
+    CUDA_HOST,
+    EMULATED,
+    assert_same_trees,
+    on_device,
+    ran_on,
+    setting,
+    table,
+    trees_of,
+)
 
 X, Y = table(200)
 PARAMS = {"max_depth": 3, "min_child_weight": 5}
 # A CUDA host rewrites an ordinal that the machine lacks.
 ORDINAL = 0 if CUDA_HOST else 2
+HAS_CUDA_DEVICE = xgb.build_info()["USE_CUDA"] and Path("/dev/nvidiactl").exists()
 
 
 def device_of(booster):
@@ -98,6 +111,41 @@ def test_sapwood_device_reaches_a_loaded_estimator(tmp_path):
         model = xgb.XGBClassifier()
         model.load_model(tmp_path / "model.ubj")
         assert model.score(X, Y > 0) > 0.8
+
+
+@pytest.mark.parametrize("kind", [xgb.XGBRegressor, xgb.XGBClassifier])
+@pytest.mark.parametrize("device", ["gpu", "cuda:0", "hip"])
+def test_an_estimator_keeps_its_device_through_load_model(kind, device, tmp_path):
+    trained = kind(n_estimators=2).fit(X, Y > 0)
+    trained.save_model(tmp_path / "model.json")
+    model = kind(device=device)
+    for _ in range(2):  # Unfitted, and then fitted.
+        model.load_model(tmp_path / "model.json")
+        with on_device("predict", "leaf"):
+            found, leaves = model.predict(X, output_margin=True), model.apply(X)
+        np.testing.assert_allclose(found, trained.predict(X, output_margin=True), atol=1e-6)
+        np.testing.assert_array_equal(leaves, trained.apply(X))
+
+
+def test_an_estimator_that_says_cpu_stays_there_through_load_model():
+    saved = fit().save_raw()
+    with setting(SAPWOOD_DEVICE="gpu"), ran_on("cpu", "predict"):
+        model = xgb.XGBRegressor(device="cpu")
+        model.load_model(saved)
+        model.predict(X)
+
+
+@pytest.mark.skipif(not EMULATED or HAS_CUDA_DEVICE, reason="needs several devices")
+@pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix, sapwood.QuantileDMatrix])
+def test_boosters_on_two_gpus_repack_a_shared_matrix_once_each(kind):
+    matrix = kind(X, Y)
+    boosters = [xgb.Booster(PARAMS | {"device": f"gpu:{k}"}, [matrix]) for k in (0, 1)]
+    with on_device("train"):
+        for k in range(8):
+            with setting(_SAPWOOD_FAIL_ALLOCATION=int(k >= 5)):
+                for booster in boosters:
+                    booster.update(matrix, k)
+    assert trees_of(boosters[0]) == trees_of(boosters[1])
 
 
 @pytest.mark.cuda_host

@@ -50,6 +50,8 @@ def test_no_usable_gpu_is_one_warning_and_the_cpus_result(settings, reason):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             assert (fit("cuda") == fit("cpu")).all()
+            config = json.loads(xgb.Booster({"device": "hip", "num_feature": 1}).save_config())
+        assert config["learner"]["generic_param"]["device"] == "cpu"
         stats = sapwood.stats()
         os.environ["SAPWOOD_FALLBACK"] = "error"
         try:
@@ -61,7 +63,10 @@ def test_no_usable_gpu_is_one_warning_and_the_cpus_result(settings, reason):
     output = output_of(code=code, SAPWOOD_FALLBACK=None, **hidden, **settings)
     warned, stats, error = json.loads(output)
     assert [reason in message for message in warned] == [True]
+    assert "No visible GPU is found, setting device to CPU." in warned[0]
+    assert "Device is changed from GPU to CPU as we couldn't find any available GPU" in warned[0]
     assert stats["train"] == {"cpu": 3, "fallback": 3}
+    assert stats["predict"]["fallback"] == 1
     assert reason in error
 
 

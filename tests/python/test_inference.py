@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xgboost as xgb
-from helpers import assert_same_inference, frame, on_cpu, on_device, on_gpu, table
+from helpers import CUDA_HOST, assert_same_inference, frame, on_cpu, on_device, on_gpu, table
 
 MODELS = {
     "stumps": {"max_depth": 1},
@@ -229,3 +229,20 @@ def test_a_large_result_is_handed_over_and_stays_its_own():
     part = first[5:]
     del booster, first, second
     np.testing.assert_allclose(part, expected[5:], atol=1e-5)
+
+
+@pytest.mark.parametrize("objective", ["binary:logistic", "count:poisson", "reg:gamma"])
+def test_margins_differ_from_the_cpus_only_through_the_intercept(objective):
+    """On a GPU of its own, XGBoost takes the logarithm of `base_score` there."""
+    x, y = table(300)
+    for score in np.linspace(0.05, 0.95, 19):
+        params = {"objective": objective, "base_score": score, "max_depth": 2}
+        model = xgb.train(params, xgb.DMatrix(x, 0.25 + (y > 0) / 2), 2)
+        gpu = on_gpu(model)
+        margin = {"predict_type": "margin"}
+        with on_device("predict"):
+            found = gpu.inplace_predict(x, **margin)
+            start = gpu.inplace_predict(x, iteration_range=(2, 2), **margin)
+        expected = model.inplace_predict(x, iteration_range=(2, 2), **margin)
+        np.testing.assert_allclose(start, expected, rtol=0, atol=3e-7 if CUDA_HOST else 0)
+        np.testing.assert_array_equal(found, model.inplace_predict(x, base_margin=start, **margin))

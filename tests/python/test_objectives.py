@@ -14,9 +14,11 @@ PARAMS = {"device": "cuda", "max_depth": 3, "min_child_weight": 5}
 
 
 @contextlib.contextmanager
-def counting(operation, calls):
+def counting(operation, calls, place=BACKEND):
+    """The first round's gradients are XGBoost's, because that call estimates the intercept."""
+
     def count():
-        return sapwood._loader.counts().get(operation, {}).get(BACKEND, 0)
+        return sapwood._dispatch.counts().get(operation, {}).get(place, 0)
 
     before = count()
     yield
@@ -60,7 +62,7 @@ def test_objectives_and_their_metrics(objective, weighted):
     )
     params = PARAMS | extra | {"objective": objective, "eval_metric": metrics}
     expected, expected_log = logged(params | {"device": "cpu"}, matrix, [other], 3)
-    with on_device("train"), counting("gradient", 3), counting("metric", 6):
+    with on_device("train"), counting("gradient", 2), counting("metric", 6):
         found, log = logged(params, matrix, [other], 3)
     assert_same_trees(expected, found)
     np.testing.assert_allclose(log, expected_log, rtol=1e-5)
@@ -73,17 +75,23 @@ def test_several_labels(strategy):
     params = PARAMS | {"objective": "binary:logistic", "multi_strategy": strategy}
     params["eval_metric"] = ["logloss", "auc"]
     _, expected = logged(params | {"device": "cpu"}, matrix, [], 3)
-    with counting("gradient", 3), counting("metric", 3):
+    with counting("gradient", 2), counting("metric", 3):
         np.testing.assert_allclose(logged(params, matrix, [], 3)[1], expected, rtol=1e-5)
 
 
 def test_other_objectives_and_metrics_go_through_the_host():
     x, y = table(500)
     matrix = xgb.DMatrix(x, y)
-    for objective, on_gpu in (("reg:pseudohubererror", 0), ("reg:squarederror", 4)):
+    for objective, on_gpu in (("reg:pseudohubererror", 0), ("reg:squarederror", 3)):
         params = PARAMS | {"objective": objective, "eval_metric": ["mphe", "rmse"]}
         _, expected = logged(params | {"device": "cpu"}, matrix, [], 4)
-        with on_device("train"), counting("gradient", on_gpu), counting("metric", 0):
+        with (
+            on_device("train"),
+            counting("gradient", on_gpu),
+            counting("metric", 0),
+            counting("gradient", 4 - on_gpu, "xgboost"),
+            counting("metric", 4, "xgboost"),
+        ):
             np.testing.assert_allclose(logged(params, matrix, [], 4)[1], expected, rtol=1e-5)
 
 
@@ -127,7 +135,7 @@ def test_a_custom_objective_never_sees_stale_margins():
         np.testing.assert_array_equal(margins, on_cpu(booster).inplace_predict(x))
         return margins - y, np.ones_like(y)
 
-    with counting("gradient", 8):
+    with counting("gradient", 7):
         for k in range(10):
             booster.update(matrix, k, fobj=objective if k in (4, 7) else None)
     assert_same_trees(xgb.train(PARAMS | {"device": "cpu"}, matrix, 10), booster)

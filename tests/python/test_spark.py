@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,10 @@ def test_fit_and_transform(rows, tmp_path):
     assert trees_of(model.get_booster()) == trees_of(expected)
 
     model.get_booster().set_param({"device": "cpu"})  # As it is once saved and loaded.
-    found = model.transform(rows).toPandas().sort_values("id")
+    with ThreadPoolExecutor(1) as pool:  # Like CrossValidator's, its thread has no active session.
+        assert pool.submit(sql.SparkSession.getActiveSession).result() is None
+        transformed = pool.submit(model.transform, rows).result()
+    found = transformed.toPandas().sort_values("id")
     np.testing.assert_array_equal(found["prediction"], on_cpu(expected).inplace_predict(X))
     values = on_cpu(expected).predict(xgb.DMatrix(X), pred_contribs=True)
     np.testing.assert_allclose(np.stack(found["values"].map(list)), values, atol=1e-5)

@@ -8,7 +8,7 @@ import sapwood
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import BACKEND, EMULATED, on_gpu, output_of, stock_xgboost, table
+from helpers import BACKEND, CUDA_HOST, EMULATED, on_gpu, output_of, stock_xgboost, table
 from installation import CHECKOUT
 
 TEXT = (CHECKOUT / "docs" / "support.md").read_text()
@@ -38,17 +38,19 @@ def test_training(text, place, fallback_allowed):
     def fit():
         matrix = xgb.DMatrix(X, Y > 0, feature_types=list("qqc") if "cat" in text else None)
         start = xgb.train({}, matrix, 2) if "process_type" in params else None
-        try:
-            return xgb.train(params, matrix, 2, xgb_model=start).get_dump()
-        except xgb.core.XGBoostError as error:  # A CUDA host refuses `exact` on a GPU.
-            return re.sub(r"^\[.*?\]", "", str(error).splitlines()[0])
+        return xgb.train(params, matrix, 2, xgb_model=start)
 
-    found, places = places_of(fit, "train")
+    if CUDA_HOST and "exact" in text:
+        with pytest.raises(xgb.core.XGBoostError, match="not supported on GPU"):
+            fit()
+        return
+    before = sapwood.stats()["train"]
+    found = fit()
+    (where,) = PLACES[place]
+    assert sapwood.stats()["train"][where] - before.get(where, 0) == found.num_boosted_rounds() == 2
     if place == "XGBoost":
         with stock_xgboost():
-            assert found == fit()
-    if place == "GPU" or isinstance(found, list):
-        assert places - {"cpu"} == PLACES[place]
+            assert found.get_dump() == fit().get_dump()
 
 
 @pytest.mark.parametrize(("code", "place"), [row for row in ROWS if not row[0].startswith("{")])

@@ -2,10 +2,9 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Callable
 
-from sapwood import _loader
+from sapwood import _dispatch
 from sapwood._explainer.device_arrays import Place
 from sapwood._explainer.on_cpu import OnCpu
 from sapwood._explainer.on_gpu import OnGpu, UnsupportedError
@@ -14,29 +13,9 @@ from sapwood._explainer.scales import Scale
 from sapwood._explainer.task import Result
 from sapwood._models.forest import Forest
 
-_warned: set[str] = set()
-
 
 def _is_off() -> bool:
     return os.environ.get("SAPWOOD_BACKEND") == "off"
-
-
-def _note_fallback(reason: str) -> None:
-    policy = os.environ.get("SAPWOOD_FALLBACK") or "warn"
-    if policy == "error":
-        raise RuntimeError(
-            f"Sapwood cannot explain on the GPU: {reason}. XGBoost's CPU code would take over, but"
-            " SAPWOOD_FALLBACK is `error`."
-        )
-    if policy not in ("warn", "silent"):
-        raise ValueError(f"SAPWOOD_FALLBACK is `{policy}`. Set it to warn, silent or error.")
-    if policy == "warn" and reason not in _warned:
-        _warned.add(reason)
-        warnings.warn(
-            f"Sapwood falls back to XGBoost's CPU code: {reason}.",
-            RuntimeWarning,
-            skip_file_prefixes=(os.path.dirname(__file__),),  # noqa: PTH120
-        )
 
 
 class Dispatcher:
@@ -82,9 +61,9 @@ class Dispatcher:
                 ) from None
             where = "cpu" if _is_off() else "fallback"
             if where == "fallback":
-                _note_fallback(str(reason))
+                _dispatch.allow_fallback(operation or "shap", str(reason))
             self._cpu = self._cpu or OnCpu(self._forest)
             result = work(self._cpu)
         if operation is not None:
-            _loader.count(operation, where)
+            _dispatch.count(operation, where)
         return result

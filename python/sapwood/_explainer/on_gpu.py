@@ -1,12 +1,11 @@
-"""Calls the engine through plugin/explainer/api.h, whose structs these mirror."""
+"""Calls the engine through src/dispatch/explainer_calls.h, whose structs these mirror."""
 
 import ctypes
-import functools
 import weakref
 from ctypes import POINTER, byref, c_char_p, c_double, c_float, c_int32, c_int64, c_uint8, c_void_p
 from typing import Any
 
-from sapwood import _loader
+from sapwood import _dispatch
 from sapwood._explainer import device_arrays, progress
 from sapwood._explainer.rows import Rows
 from sapwood._explainer.task import Strengths, Task
@@ -65,13 +64,9 @@ class _Task(ctypes.Structure):
     )
 
 
-@functools.cache
 def _library() -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(_loader.LIBRARIES / "libsapwood_explainer.so"))
-    except OSError as error:
-        raise UnsupportedError(f"a library did not load ({error}): reinstall Sapwood") from error
-    library.SapwoodExplainerError.restype = c_char_p
+    if (library := _dispatch.library()) is None:
+        raise UnsupportedError("a library did not load: reinstall Sapwood")
     return library
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 
 class Kind(enum.IntEnum):
-    """`SapwoodKind` in plugin/explainer/api.h."""
+    """`SapwoodKind` in src/dispatch/explainer_calls.h."""
 
     TREE_SUMS = 0
     VALUES = 1

@@ -1,0 +1,243 @@
+#include "plugin/booster/tree_booster.h"
+
+#include <utility>
+
+#include "plugin/booster/collective.h"
+#include "plugin/booster/growth.h"
+#include "plugin/booster/held_margins.h"
+#include "plugin/booster/serving.h"
+#include "plugin/internals/device_request.h"
+#include "plugin/internals/handover.h"
+#include "plugin/internals/matrix_keeper.h"
+#include "plugin/model/losses.h"
+#include "sapwood/error.h"
+
+namespace sapwood::plugin {
+
+using xgboost::DMatrix;
+
+void TreeBooster::AfterConfigure() {
+  link_ = std::nullopt;
+  // This has taken the trees out of the model, to come back changed.
+  if (tparam_.process_type == xgboost::TreeProcessType::kUpdate) state_->ForgetTrees();
+}
+
+TreeBooster::~TreeBooster() {
+  if (Handover* handover = PendingReset(ctx_); handover != nullptr && handover->giver == this) {
+    handover->Swap(&model_);
+  }
+}
+
+void TreeBooster::SaveModel(xgboost::Json* out) const {
+  Handover* handover = PendingReset(ctx_);
+  if (handover == nullptr) return GBTree::SaveModel(out);
+  // The model is written without its trees. They stay here until this booster is destroyed, so a
+  // reset that fails before then loses nothing.
+  struct WithoutTrees {
+    xgboost::gbm::GBTreeModel* model;
+    Handover aside{};
+    ~WithoutTrees() { aside.Swap(model); }
+  } scope{const_cast<xgboost::gbm::GBTreeModel*>(&model_)};
+  scope.aside.Swap(scope.model);
+  GBTree::SaveModel(out);
+  handover->giver = this;
+}
+
+void TreeBooster::LoadModel(xgboost::Json const& in) {
+  state_->ForgetTrees();
+  GBTree::LoadModel(in);
+  if (Handover* handover = PendingReset(ctx_); handover != nullptr && handover->giver != nullptr) {
+    handover->Swap(&model_);
+    handover->giver = nullptr;
+  }
+}
+
+void TreeBooster::SaveConfig(xgboost::Json* out) const {
+  GBTree::SaveConfig(out);
+  if (tparam_.updater_seq.find(kUpdaterName) == std::string::npos) return;
+  std::string names;
+  for (auto const& updater : updaters_)
+    names += (names.empty() ? "" : ",") + std::string{updater->Name()};
+  for (char const* key : {"updater", "updater_seq"}) (*out)["gbtree_train_param"][key] = names;
+}
+
+bool TreeBooster::Unweighted() const {
+  return model_.TreeWeights() == nullptr && !dparam_.HasDropout();
+}
+
+void TreeBooster::TakeCategories(DMatrix* matrix) {
+  StateOf(matrix);
+  if (model_.Cats()->Empty() && !matrix->Cats()->Empty()) {
+    xgboost::Context const cpu = ctx_->MakeCPU();  // Where they will be read.
+    model_.Cats()->Copy(&cpu, *matrix->Cats());
+    model_.Cats()->Sort(&cpu);
+  }
+  CHECK_EQ(model_.Cats()->NumCatsTotal(), matrix->Cats()->NumCatsTotal())
+      << "A new dataset with different categorical features is used for training an existing "
+         "model.";
+}
+
+std::string TreeBooster::Obstacle() const {
+  if (tparam_.process_type != xgboost::TreeProcessType::kDefault) {
+    return "process_type=update has no kernel";
+  }
+  std::string_view const name = updaters_.size() == 1 ? updaters_.front()->Name() : "";
+  if (name == "grow_quantile_histmaker" || name == "grow_gpu_hist") return {};
+  return "the updater `" + tparam_.updater_seq + "` has no kernel";
+}
+
+std::optional<Loss> TreeBooster::LossFor(DMatrix const& matrix,
+                                         xgboost::ObjFunction const& objective) const {
+  bool const has_rows = matrix.Info().num_row_ != 0 || Workers() != 0;
+  if (!RequestedDevice(ctx_) || !has_rows || !Unweighted() || !Obstacle().empty()) return {};
+  return LossOf(objective, matrix.Info(), Outputs());
+}
+
+xgboost::GradientContainer* TreeBooster::OwnGradients(Loss loss, int iteration) {
+  own_loss_ = loss;
+  own_iteration_ = iteration;
+  own_gradients_.gpair.Reshape(0, Outputs());
+  return &own_gradients_;
+}
+
+std::shared_ptr<dispatch::HeldMargins> TreeBooster::TryToHold(DMatrix* matrix, Entry* entry,
+                                                              std::optional<Loss> loss) {
+  std::shared_ptr<dispatch::HeldMargins> held;
+  bool const done = Attempt(ctx_, [&](Device const& device) {
+    held = Hold(ctx_, device, matrix, model_, entry, state_.get());
+    if (loss && !held->scores->Suit(*loss)) held.reset();  // XGBoost will name the bad label.
+  });
+  if (done) return held;
+  state_->DropMargins();
+  return nullptr;
+}
+
+std::shared_ptr<dispatch::HeldMargins> TreeBooster::MarginsFor(
+    xgboost::Learner* learner, std::shared_ptr<DMatrix> const& matrix) {
+  Floats nothing;
+  learner->Predict(matrix, true, &nothing, 0, kHold);
+  auto held = state_->MarginsOf(StateOf(matrix.get()), false);
+  return held != nullptr && held->rounds == BoostedRounds() ? held : nullptr;
+}
+
+void TreeBooster::Fill(DMatrix* matrix, Entry* entry, bool training, int begin, int end) {
+  if (end == kHold) {
+    TryToHold(matrix, entry, {});
+    return;
+  }
+  int const wanted = end == 0 ? BoostedRounds() : end;
+  // XGBoost would read outside its list of rounds.
+  CHECK(begin >= 0 && begin <= BoostedRounds() && end >= 0) << "Out of range for tree layers.";
+  GiveBack(ctx_, matrix, Outputs(), begin == 0 && Unweighted() ? wanted : -1, entry, state_.get());
+  try {
+    FillWithPredictor(matrix, entry, training, begin, end);
+  } catch (...) {
+    entry->Reset();  // Some trees may have been added to some rows.
+    throw;
+  }
+}
+
+void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
+                                xgboost::GradientContainer* gradients, Entry* entry,
+                                dispatch::HeldMargins* held) {
+  if (std::string const obstacle = Obstacle(); !obstacle.empty()) throw Unsupported{obstacle};
+  bool const vector_leaves = model_.learner_model_param->IsVectorLeaf();
+  if (vector_leaves) {
+    CHECK(tparam_.tree_method == xgboost::TreeMethod::kHist ||
+          tparam_.tree_method == xgboost::TreeMethod::kAuto)
+        << "Only the hist tree method is supported for building multi-target trees with vector "
+           "leaf.";
+  }
+  if (gradients->HasValueGrad()) {
+    CHECK(vector_leaves) << "Reduced gradient must be used with vector leaf trees";
+    CHECK(!tree_param_.HasMonotone())
+        << "Monotonic constraints are not supported with reduced gradients.";
+  }
+  TakeCategories(matrix);
+
+  Growth growth{&tree_param_,
+                tree_param_.learning_rate / static_cast<float>(model_.param.num_parallel_tree),
+                static_cast<int>(Outputs()), gradients, matrix};
+  xgboost::gbm::TreesOneIter groups(vector_leaves ? 1 : Outputs());
+  for (std::size_t group = 0; group < groups.size(); ++group) {
+    for (auto* tree : InitNewTrees(group, &groups[group])) growth.trees.push_back(tree);
+  }
+  // The entry is kept up only if it holds the plain sum of all trees so far.
+  bool const current = entry->version == static_cast<std::uint32_t>(BoostedRounds()) &&
+                       entry->predictions.Size() == matrix->Info().num_row_ * Outputs() &&
+                       Unweighted();
+  if (held != nullptr) {
+    growth.scores = held->scores;
+    growth.loss = own_loss_;
+    held->rounds = -1;
+  } else if (current) {
+    growth.margins = &entry->predictions;
+  }
+  try {
+    Grow(ctx_, device, growth, state_.get());
+  } catch (...) {
+    // The margins may hold some of the round. Empty ones are filled anew by whoever needs them.
+    entry->Reset();
+    entry->predictions.Resize(0);
+    throw;
+  }
+  CommitModel(std::move(groups));
+  if (held != nullptr) held->rounds = BoostedRounds();
+  if (held != nullptr || current) entry->Update(1);
+}
+
+void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
+                        xgboost::ObjFunction const* objective) {
+  bool lacks_gradients = gradients == &own_gradients_;
+  auto const held = lacks_gradients ? TryToHold(matrix, entry, own_loss_) : nullptr;
+  auto const leave_the_device = [&] {
+    if (std::exchange(lacks_gradients, false)) {
+      Fill(matrix, entry, true, 0, 0);
+      own_gradients_.gpair.SetDevice(ctx_->Device());
+      own_gradients_.gpair.Reshape(matrix->Info().num_row_, Outputs());
+      // It is the learner's own objective, which XGBoost passes as a constant.
+      const_cast<xgboost::ObjFunction*>(objective)->GetGradient(
+          entry->predictions, matrix->Info(), own_iteration_, &own_gradients_.gpair);
+      Count(Operation::kGradient, dispatch::kByXGBoost);
+    }
+    GiveBack(ctx_, matrix, Outputs(), -1, entry, state_.get());
+  };
+  auto const on_device = [&](Device const& device) {
+    if (held != nullptr && held->rounds >= 0) {
+      BoostOnDevice(device, matrix, gradients, entry, held.get());
+      return Count(Operation::kGradient, device.backend);
+    }
+    leave_the_device();  // If they were held, an attempt that ran out of memory has lost them.
+    BoostOnDevice(device, matrix, gradients, entry, nullptr);
+  };
+  auto const stock = [&] {
+    leave_the_device();
+    float const learning_rate = tree_param_.learning_rate;
+    // XGBoost adds the new trees to the entry without looking at what it holds.
+    bool const stale = entry->version != static_cast<std::uint32_t>(BoostedRounds());
+    try {
+      BoostWithStock(matrix, gradients, entry, objective);
+    } catch (...) {
+      tree_param_.learning_rate = learning_rate;
+      entry->Reset();
+      throw;
+    }
+    if (stale) entry->Reset();
+  };
+  if (held == nullptr) leave_the_device();
+  if (matrix->Info().num_row_ == 0 && Workers() == 0) return stock();
+  Serve(ctx_, Operation::kTrain, on_device, stock);
+}
+
+Inference TreeBooster::Rounds(Device const& device, int begin, int end) const {
+  CHECK(begin >= 0 && begin <= BoostedRounds() && end >= 0) << "Out of range for tree layers.";
+  auto const [tree_begin, tree_end] = xgboost::gbm::detail::LayerToTree(model_, begin, end);
+  return {ctx_, device, state_.get(), model_, tree_begin, tree_end};
+}
+
+std::optional<Link> TreeBooster::LinkFor(xgboost::ObjFunction const& objective) const {
+  if (!link_.load()) link_ = LinkOf(objective);
+  return link_;
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "dispatch/booster_state.h"
+#include "gbm/gbtree.h"
+#include "plugin/booster/inference.h"
+#include "xgboost/learner.h"
+
+namespace sapwood::plugin {
+
+inline constexpr char const* kUpdaterName = "grow_sapwood";
+
+/// XGBoost's tree booster with a state on the device. A round's trees grow together, and a failed
+/// round leaves no trace. Each version's folder has a subclass that forwards XGBoost's calls here.
+class TreeBooster : public xgboost::gbm::GBTree {
+ public:
+  using Entry = xgboost::PredictionCacheEntry;
+
+  using GBTree::GBTree;
+  ~TreeBooster() override;
+  TreeBooster(TreeBooster const&) = delete;
+  TreeBooster& operator=(TreeBooster const&) = delete;
+
+  void SaveConfig(xgboost::Json* out) const override;
+  void SaveModel(xgboost::Json* out) const override;
+  void LoadModel(xgboost::Json const& in) override;
+
+  /// The engine's loss, if it could keep this matrix's margins and differentiate them.
+  [[nodiscard]] std::optional<Loss> LossFor(xgboost::DMatrix const& matrix,
+                                            xgboost::ObjFunction const& objective) const;
+  /// For `Learner::BoostOneIter`, in place of gradients: the booster then works out its own. Only
+  /// once it has trees, for that call does not estimate the intercept.
+  xgboost::GradientContainer* OwnGradients(Loss loss, int iteration);
+  /// This thread's margins for the matrix, on the device and up to date, once `learner` has checked
+  /// the matrix. Null if there is no room. `LossFor` must have found a loss.
+  std::shared_ptr<dispatch::HeldMargins> MarginsFor(
+      xgboost::Learner* learner, std::shared_ptr<xgboost::DMatrix> const& matrix);
+
+  /// With XGBoost's checks on the range of rounds, and one on its start.
+  [[nodiscard]] Inference Rounds(dispatch::Device const& device, int begin, int end) const;
+  /// The objective's link. It is kept, because asking takes as long as predicting a few rows.
+  [[nodiscard]] std::optional<Link> LinkFor(xgboost::ObjFunction const& objective) const;
+
+  /// The booster that this one took the place of, in which another thread may still be.
+  std::unique_ptr<xgboost::GradientBooster> replaced;
+
+ protected:
+  void AfterConfigure();
+  void Boost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
+             xgboost::ObjFunction const* objective);
+  void Fill(xgboost::DMatrix* matrix, Entry* entry, bool training, int begin, int end);
+
+  virtual void BoostWithStock(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients,
+                              Entry* entry, xgboost::ObjFunction const* objective) = 0;
+  virtual void FillWithPredictor(xgboost::DMatrix* matrix, Entry* entry, bool training, int begin,
+                                 int end) = 0;
+
+  std::shared_ptr<dispatch::BoosterState> const state_{std::make_shared<dispatch::BoosterState>()};
+
+ private:
+  /// As the end of a range of rounds, this asks `Fill` to leave the margins on the device.
+  static constexpr int kHold = std::numeric_limits<int>::min();
+
+  /// With `held`, there are no gradients.
+  void BoostOnDevice(dispatch::Device const& device, xgboost::DMatrix* matrix,
+                     xgboost::GradientContainer* gradients, Entry* entry,
+                     dispatch::HeldMargins* held);
+  std::shared_ptr<dispatch::HeldMargins> TryToHold(xgboost::DMatrix* matrix, Entry* entry,
+                                                   std::optional<Loss> loss);
+  /// Why the updaters cannot run on the device, or nothing.
+  [[nodiscard]] std::string Obstacle() const;
+  /// A margin is the plain sum of the trees so far, and will stay so.
+  [[nodiscard]] bool Unweighted() const;
+  [[nodiscard]] std::size_t Outputs() const { return model_.learner_model_param->OutputLength(); }
+  void TakeCategories(xgboost::DMatrix* matrix);
+
+  xgboost::GradientContainer own_gradients_;
+  Loss own_loss_;
+  int own_iteration_{0};
+  mutable std::atomic<std::optional<Link>> link_{std::nullopt};
+};
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,84 @@
+#include "plugin/data/bin_pages.h"
+
+#include "data/ellpack_page.h"
+#include "data/gradient_index.h"
+#include "plugin/data/cuts.h"
+#include "plugin/data/device_matrix.h"
+#include "plugin/internals/bridge.h"
+#include "plugin/internals/matrix_keeper.h"
+#include "sapwood/error.h"
+
+namespace sapwood::plugin {
+namespace {
+
+using xgboost::EllpackPage;
+using xgboost::GHistIndexMatrix;
+
+BinPage BinsOf(GHistIndexMatrix const& page) {
+  auto const rows = static_cast<std::int64_t>(page.Size());
+  if (page.IsDense())
+    return {rows, DenseBins{page.index.data<void>(), page.index.GetBinTypeSize()}};
+  return {rows, SparseBins{page.row_ptr.data(), page.index.data<std::uint32_t>()}};
+}
+
+/// A feature may have been called categorical after XGBoost cut it as a number.
+void RequireOneBinPerCategory(Cuts const& cuts) {
+  for (std::size_t f = 0; f < cuts.categorical.size(); ++f) {
+    std::uint32_t const first = cuts.offsets[f];
+    for (std::uint32_t bin = first; cuts.categorical[f] != 0 && bin < cuts.offsets[f + 1]; ++bin) {
+      if (cuts.values[bin] == static_cast<float>(bin - first)) continue;
+      throw Unsupported{"a feature became categorical after the matrix was binned"};
+    }
+  }
+}
+
+BinPage BinsOf(EllpackPage const& page) { return DescribeEllpack(page); }
+auto const& CutsOf(GHistIndexMatrix const& page) { return page.cut; }
+auto const& CutsOf(EllpackPage const& page) { return page.Cuts(); }
+
+template <typename Page>
+std::shared_ptr<BinnedMatrix const> FromPages(xgboost::Context const* ctx, Device const& device,
+                                              xgboost::DMatrix* matrix, xgboost::BatchParam batch) {
+  xgboost::MetaInfo const& info = matrix->Info();
+  auto const origin = [&]() -> dispatch::BinsOrigin {
+    // The pages of an external-memory matrix come and go, but are made again only for a new
+    // max_bin.
+    if (!matrix->SingleColBlock()) return {{}, batch.max_bin, CategoricalFlags(info)};
+    return {matrix->GetBatches<Page>(ctx, batch).begin().Page(), 0, CategoricalFlags(info)};
+  };
+  auto const source = [&] {
+    BinSource made;
+    made.rows = static_cast<std::int64_t>(info.num_row_);
+    made.entries = static_cast<std::int64_t>(info.num_nonzero_);
+    // A whole loop, because an external-memory matrix must be read to its end.
+    for (auto const& page : matrix->GetBatches<Page>(ctx, batch)) {
+      if (made.cuts.offsets.empty()) made.cuts = CopyCuts(CutsOf(page), info);
+    }
+    // A table that does not fit calls this for as long as the matrix lives.
+    made.for_each_page = [matrix, batch, own = *ctx](auto const& use) {
+      for (auto const& page : matrix->GetBatches<Page>(&own, batch)) use(BinsOf(page));
+    };
+    RequireOneBinPerCategory(made.cuts);
+    return made;
+  };
+  return StateOf(matrix)->Bins(device, std::cref(origin), std::cref(source), ctx->Threads());
+}
+
+}  // namespace
+
+std::shared_ptr<BinnedMatrix const> RepackedBins(xgboost::Context const* ctx, Device const& device,
+                                                 xgboost::DMatrix* matrix, int max_bin,
+                                                 double sparse_threshold) {
+  if (auto const* own = dynamic_cast<DeviceMatrix const*>(matrix)) {
+    if (auto bins = own->Bins(device, max_bin)) return bins;
+  }
+  auto batch =
+      max_bin == 0 ? xgboost::BatchParam{} : xgboost::BatchParam{max_bin, sparse_threshold};
+  batch.prefetch_copy = true;  // External-memory pages arrive whole, on the device.
+  bool const ellpack = device.shares_cuda && (matrix->PageExists<EllpackPage>() ||
+                                              !matrix->PageExists<GHistIndexMatrix>());
+  return (ellpack ? FromPages<EllpackPage> : FromPages<GHistIndexMatrix>)(ctx, device, matrix,
+                                                                          batch);
+}
+
+}  // namespace sapwood::plugin

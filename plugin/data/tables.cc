@@ -1,0 +1,143 @@
+#include "plugin/data/tables.h"
+
+#include <any>
+#include <memory>
+#include <utility>
+
+#include "data/adapter.h"
+#include "data/cat_container.h"
+#include "plugin/data/bin_pages.h"
+#include "plugin/internals/arrays.h"
+#include "plugin/internals/bridge.h"
+#include "plugin/internals/matrix_keeper.h"
+#include "sapwood/error.h"
+
+namespace sapwood::plugin {
+
+namespace {
+
+/// Fails, as XGBoost does, on a category that is not known, or a column that has changed its kind.
+Recoding Recode(xgboost::Context const* ctx, enc::HostColumnsView const& input,
+                xgboost::CatContainer const& known) {
+  xgboost::Context const cpu = ctx->MakeCPU();
+  auto codes = std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, input, &known));
+  auto const& offsets = input.feature_segments;
+  return {{offsets.data(), offsets.data() + offsets.size()}, std::move(codes)};
+}
+
+SparseRows ToSparseRows(xgboost::bst_idx_t const* offsets, xgboost::Entry const* entries) {
+  static_assert(sizeof(xgboost::Entry) == 2 * sizeof(float));
+  return {{offsets, DType::kUint64, 1},
+          {entries, DType::kUint32, 2},
+          {entries == nullptr ? nullptr : &entries->fvalue, DType::kFloat32, 2}};
+}
+
+template <typename Adapter>
+Adapter const* As(std::any const& adapter) {
+  auto const* held = std::any_cast<std::shared_ptr<Adapter>>(&adapter);
+  return held == nullptr ? nullptr : held->get();
+}
+
+/// Re-codes categories into `known`, unless that is null.
+Table Describe(xgboost::Context const* ctx, Device const& device,
+               xgboost::data::DMatrixProxy const& proxy, float missing,
+               xgboost::CatContainer const* known) {
+  Table table;
+  table.rows = static_cast<std::int64_t>(proxy.Info().num_row_);
+  table.columns = static_cast<std::int64_t>(proxy.Info().num_col_);
+  table.missing = missing;
+  std::any const adapter = proxy.Adapter();
+  if (auto const* array = As<xgboost::data::ArrayAdapter>(adapter)) {
+    table.layout = RowsOf(*array);
+  } else if (auto const* csr = As<xgboost::data::CSRArrayAdapter>(adapter)) {
+    table.layout = RowsOf(*csr);
+  } else if (auto const* frame = As<xgboost::data::ColumnarAdapter>(adapter)) {
+    table.layout = ToColumnRows(frame->Columns());
+    if (known != nullptr) table.recoding = Recode(ctx, frame->Cats(), *known);
+  } else if (std::string_view{device.backend} == "cuda" &&
+             proxy.Device().ordinal == device.ordinal) {
+    DeviceInput input = DescribeDeviceInput(proxy);
+    table.layout = std::move(input.layout);
+    table.memory = Memory::kDevice;
+    if (known != nullptr && input.categories != nullptr) {
+      table.recoding = Recode(ctx, input.categories->HostView(), *known);
+    } else if (known != nullptr && std::holds_alternative<ColumnRows>(table.layout)) {
+      std::vector<enc::HostCatIndexView> const none(table.columns);
+      std::vector<std::int32_t> const offsets(table.columns + 1);
+      Recode(ctx, {{none.data(), none.size()}, {offsets.data(), offsets.size()}, 0}, *known);
+    }
+  } else {
+    throw Unsupported{"the input is on another device than the booster"};
+  }
+  return table;
+}
+
+}  // namespace
+
+void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DMatrix* matrix,
+                  xgboost::gbm::GBTreeModel const& model,
+                  std::function<void(Table const&, std::int64_t)> const& use) {
+  dispatch::MatrixState* const state = StateOf(matrix);
+  Table table;
+  table.rows = static_cast<std::int64_t>(matrix->Info().num_row_);
+  table.columns = static_cast<std::int64_t>(matrix->Info().num_col_);
+  if (table.rows == 0) return;
+  if (model.Cats()->HasCategorical() && matrix->Cats()->NeedRecode()) {
+    table.recoding = Recode(ctx, matrix->Cats()->HostView(), *model.Cats());
+  }
+  if (!matrix->PageExists<xgboost::SparsePage>()) {
+    RepackedBins(ctx, device, matrix, 0, 0)
+        ->ForEachTable(ctx->Threads(), [&](Table const& part, std::int64_t first_row) {
+          table.layout = part.layout;
+          table.memory = part.memory;
+          table.rows = part.rows;
+          use(table, first_row);
+        });
+    return;
+  }
+  for (auto const& page : matrix->GetBatches<xgboost::SparsePage>()) {
+    table.rows = static_cast<std::int64_t>(page.Size());
+    std::shared_ptr<ResidentTable const> resident;
+    if (device.shares_cuda && page.data.DeviceCanRead() && page.data.Device() == ctx->Device()) {
+      page.offset.SetDevice(ctx->Device());
+      table.layout = ToSparseRows(page.offset.ConstDevicePointer(), page.data.ConstDevicePointer());
+      table.memory = Memory::kDevice;
+    } else {
+      table.layout = ToSparseRows(page.offset.ConstHostPointer(), page.data.ConstHostPointer());
+      table.memory = Memory::kHost;
+      if (matrix->SingleColBlock()) resident = state->Rows(device, table, ctx->Threads());
+    }
+    if (resident != nullptr) {
+      table.layout = resident->View().layout;
+      table.memory = Memory::kDevice;
+    }
+    use(table, static_cast<std::int64_t>(page.base_rowid));
+  }
+}
+
+Table DescribeBatch(xgboost::Context const* ctx, Device const& device,
+                    xgboost::data::DMatrixProxy const& proxy, float missing) {
+  std::any const adapter = proxy.Adapter();
+  auto const* frame = As<xgboost::data::ColumnarAdapter>(adapter);
+  if (frame == nullptr || !frame->HasRefCategorical())
+    return Describe(ctx, device, proxy, missing, nullptr);
+  xgboost::CatContainer known{frame->RefCats(), true};
+  known.Sort(ctx);
+  return Describe(ctx, device, proxy, missing, &known);
+}
+
+Table DescribeProxy(xgboost::Context const* ctx, Device const& device,
+                    xgboost::DMatrix const& matrix, xgboost::gbm::GBTreeModel const& model,
+                    float missing) {
+  auto const* proxy = dynamic_cast<xgboost::data::DMatrixProxy const*>(&matrix);
+  if (proxy == nullptr) throw InvalidInput{"In-place prediction needs a proxy DMatrix."};
+  if (proxy->Info().num_col_ != model.learner_model_param->num_feature) {
+    throw InvalidInput{"Number of columns in data must equal to the trained model: the data has " +
+                       std::to_string(proxy->Info().num_col_) + " and the model " +
+                       std::to_string(model.learner_model_param->num_feature) + "."};
+  }
+  return Describe(ctx, device, *proxy, missing,
+                  model.Cats()->HasCategorical() ? model.Cats() : nullptr);
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,30 @@
+// `XGBoosterReset` ends every fit: it saves the model and loads it into a new booster. Here the
+// trees go from the old booster to the new one as they are. @RESET@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gbm/gbtree_model.h"
+#include "xgboost/learner.h"
+
+namespace sapwood::plugin {
+
+/// `Learner::Reset`, with a handover if the booster is on a GPU.
+void Reset(xgboost::Learner* learner);
+
+struct Handover {
+  xgboost::Context const* ctx{nullptr};
+  void const* giver{nullptr};
+  std::vector<std::unique_ptr<xgboost::RegTree>> trees{};
+  std::vector<xgboost::bst_target_t> outputs{};
+  std::vector<xgboost::bst_tree_t> round_starts{0};
+  std::vector<float> weights{};
+
+  void Swap(xgboost::gbm::GBTreeModel* model);
+};
+
+/// Not null while this thread resets the booster of `ctx`.
+Handover* PendingReset(xgboost::Context const* ctx);
+
+}  // namespace sapwood::plugin

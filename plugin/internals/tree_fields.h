@@ -1,0 +1,13 @@
+// Writes the arrays of a tree with scalar leaves. XGBoost's `ExpandNode` resizes four of them twice
+// for each split. @TREES@
+#pragma once
+
+#include "sapwood/trainer.h"
+#include "xgboost/tree_model.h"
+
+namespace sapwood::plugin {
+
+/// `out` is a fresh tree, and ends as a series of `ExpandNode` calls would leave it.
+void WriteScalarTree(GrownTree const& grown, xgboost::RegTree* out);
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,63 @@
+#include "plugin/model/losses.h"
+
+#include <charconv>
+#include <string>
+#include <string_view>
+
+#include "plugin/model/rules.h"
+#include "xgboost/json.h"
+
+namespace sapwood::plugin {
+namespace {
+
+std::optional<float> ParseFloat(std::string_view text) {
+  float value = 0;
+  if (std::from_chars(text.begin(), text.end(), value).ptr != text.end()) return {};
+  return value;
+}
+
+xgboost::Json ConfigOf(xgboost::ObjFunction const& objective) {
+  xgboost::Json config{xgboost::Object{}};
+  objective.SaveConfig(&config);
+  return config;
+}
+
+}  // namespace
+
+std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaInfo const& info,
+                           std::size_t outputs) {
+  auto const& known = HostRules().losses;
+  xgboost::Json const config = ConfigOf(objective);
+  auto const found = known.find(xgboost::get<xgboost::String const>(config["name"]));
+  if (found == known.end()) return {};
+  Rules::KnownLoss const& loss = found->second;
+  std::optional<float> const parameter =
+      ParseFloat(xgboost::get<xgboost::String const>(config[loss.section][loss.parameter]));
+  bool const by_class = loss.kind == Loss::kSoftmax;
+  if (!parameter || (by_class && *parameter != static_cast<float>(outputs)) ||
+      info.labels.Shape(0) != info.num_row_ ||
+      info.labels.Size() != info.num_row_ * (by_class ? 1 : outputs) ||
+      (!info.weights_.Empty() && info.weights_.Size() != info.num_row_)) {
+    return {};
+  }
+  return Loss{loss.kind, *parameter};
+}
+
+std::optional<Link> LinkOf(xgboost::ObjFunction const& objective) {
+  auto const& known = HostRules().links;
+  auto const found = known.find(xgboost::get<xgboost::String const>(ConfigOf(objective)["name"]));
+  return found == known.end() ? std::nullopt : std::optional{found->second};
+}
+
+std::optional<Metric> MetricOf(xgboost::Metric const& metric, xgboost::MetaInfo const& info) {
+  auto const& known = HostRules().metrics;
+  constexpr std::string_view kTweedie = "tweedie-nloglik@";
+  std::string_view const name = metric.Name();
+  if (!info.group_ptr_.empty()) return {};
+  if (auto const found = known.find(name); found != known.end()) return Metric{found->second};
+  if (name.substr(0, kTweedie.size()) != kTweedie) return {};
+  std::optional<float> const power = ParseFloat(name.substr(kTweedie.size()));
+  return power ? std::optional{Metric{Metric::kTweedie, *power}} : std::nullopt;
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,27 @@
+// The engine is told formulas, never a version. Each version's folder says which its names mean.
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "sapwood/model.h"
+#include "sapwood/scores.h"
+
+namespace sapwood::plugin {
+
+struct Rules {
+  struct KnownLoss {
+    Loss::Kind kind;
+    /// Where the objective's config has the value of `Loss::parameter`.
+    char const* section;
+    char const* parameter;
+  };
+  std::map<std::string_view, KnownLoss> losses;
+  /// Only where the engine's link gives the bits of the objective's own GPU code.
+  std::map<std::string_view, Link> links;
+  std::map<std::string_view, Metric::Kind> metrics;
+};
+
+Rules const& HostRules();
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,24 @@
+// Trees, from XGBoost's form to the engine's and back.
+#pragma once
+
+#include <functional>
+
+#include "gbm/gbtree_model.h"
+#include "sapwood/model.h"
+#include "sapwood/trainer.h"
+#include "xgboost/context.h"
+#include "xgboost/tree_model.h"
+
+namespace sapwood::plugin {
+
+/// An `end` of 0 means all trees.
+int TreeEnd(xgboost::gbm::GBTreeModel const& model, int end);
+
+/// Gives a tree by its number, on any thread.
+std::function<Tree(int)> ReaderOf(xgboost::gbm::GBTreeModel const& model);
+
+/// `out` is a fresh tree, and `cpu` a context on the CPU.
+void WriteTree(GrownTree const& grown, float learning_rate, xgboost::Context const* cpu,
+               xgboost::RegTree* out);
+
+}  // namespace sapwood::plugin

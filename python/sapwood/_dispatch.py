@@ -1,0 +1,49 @@
+"""The plugin's own ledger and fallback policy, for the calls that Python serves.
+
+See src/dispatch/ledger_calls.cc. If that library is missing, the import has said so already.
+"""
+
+import ctypes
+import functools
+import json
+import warnings
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+LIBRARIES = PACKAGE / "lib"
+
+
+@functools.cache
+def library() -> ctypes.CDLL | None:
+    try:
+        found = ctypes.CDLL(str(LIBRARIES / "libsapwood_dispatch.so"))
+    except OSError:
+        return None
+    found.SapwoodCounts.restype = found.SapwoodExplainerError.restype = ctypes.c_char_p
+    return found
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, skip_file_prefixes=(str(PACKAGE),))
+
+
+def allow_fallback(operation: str, reason: str) -> None:
+    """Warn or raise, as SAPWOOD_FALLBACK says."""
+    if (ledger := library()) is None:
+        return
+    text = ctypes.c_char_p()
+    status = ledger.SapwoodAllowFallback(operation.encode(), reason.encode(), ctypes.byref(text))
+    message = (text.value or b"").decode()
+    if status != 0:
+        raise (RuntimeError if status == 1 else ValueError)(message)
+    if message:
+        warn(message)
+
+
+def count(operation: str, place: str) -> None:
+    if (ledger := library()) is not None:
+        ledger.SapwoodCount(operation.encode(), place.encode())
+
+
+def counts() -> dict[str, dict[str, int]]:
+    return {} if (ledger := library()) is None else dict(json.loads(ledger.SapwoodCounts()))

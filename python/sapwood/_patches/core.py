@@ -1,0 +1,115 @@
+"""`xgboost.core`: some C functions are replaced by the plugin's, and two Python ones wrapped.
+
+@CORE@
+"""
+
+import contextlib
+import contextvars
+import ctypes
+import functools
+import json
+import math
+import sys
+import weakref
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from sapwood._patches.arrays import predict_array
+
+# While set, a QuantileDMatrix is binned on this device; its data is one batch or an iterator's.
+_binning: contextvars.ContextVar[tuple[str, bool] | None] = contextvars.ContextVar(
+    "binning", default=None
+)
+
+
+@contextlib.contextmanager
+def binning_on(device: str, data: object) -> Iterator[None]:
+    """An empty `device` is the default one."""
+    token = _binning.set((device, not isinstance(data, sys.modules["xgboost"].DataIter)))
+    try:
+        yield
+    finally:
+        _binning.reset(token)
+
+
+def _patch_c_api(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    """See plugin/python/calls.cc."""
+    library = module._LIB
+    for name in (
+        "BoosterUpdateOneIter",
+        "BoosterEvalOneIter",
+        "BoosterPredictFromDMatrix",
+        "BoosterReset",
+    ):
+        setattr(library, f"XG{name}", plugin[f"SapwoodXG{name}"])
+    library.XGDMatrixSetInfoFromInterface = plugin.SapwoodXGDMatrixSetInfoFromInterface
+    stock = library.XGQuantileDMatrixCreateFromCallback
+
+    def create(*arguments: Any) -> Any:
+        request = _binning.get()
+        if request is None:
+            return stock(*arguments)
+        _binning.set(None)  # An iterator may make matrices of its own.
+        _, proxy, ref, reset, advance, config, out = arguments
+        (device, one_batch), options = request, json.loads(config)
+        status = plugin.SapwoodQuantise(
+            *(device.encode(), proxy, ref, reset, advance, one_batch),
+            ctypes.c_float(options["missing"]),
+            options.get("nthread") or 0,
+            256 if options.get("max_bin") is None else options["max_bin"],
+            out,
+        )
+        return status if status != 0 or out._obj.value else stock(*arguments)
+
+    library.XGQuantileDMatrixCreateFromCallback = create
+
+
+def _patch_results(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    """XGBoost defines a class for each result, which takes longer than predicting a few rows."""
+    stock, numpy = module._prediction_output, module.np
+    least_offered = plugin.SapwoodLeastOffered()
+
+    @functools.wraps(stock)
+    def output(shape: Any, dimensions: Any, data: Any, is_cuda: bool) -> Any:
+        sizes = shape[: dimensions.value]
+        count = math.prod(sizes)
+        if count == 0:
+            return stock(shape, dimensions, data, is_cuda)
+        address = ctypes.addressof(data.contents)
+        if is_cuda:
+            cupy = sys.modules["xgboost.compat"].import_cupy()
+            memory = cupy.cuda.UnownedMemory(address, 4 * count, None)
+            return cupy.ndarray(sizes, "float32", cupy.cuda.MemoryPointer(memory, 0)).copy()
+        values = (ctypes.c_float * count).from_address(address)
+        view = numpy.ndarray(sizes, "float32", values)
+        owner = ctypes.c_void_p()
+        if count >= least_offered:
+            plugin.SapwoodTakeResult(data, ctypes.byref(owner))
+        if not owner:
+            return view.copy()
+        weakref.finalize(values, plugin.SapwoodFreeResult, owner).atexit = False
+        return view
+
+    vars(module)["_prediction_output"] = output
+
+
+def _patch_inplace_predict(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    stock, check = module.Booster.inplace_predict, module._check_call
+    call = plugin.SapwoodPredictArray
+
+    @functools.wraps(stock)
+    def inplace_predict(self: Any, data: Any, *rest: Any, **options: Any) -> Any:
+        result = None if rest else predict_array(call, check, self.handle, data, **options)
+        if result is not None:
+            return result
+        check(call(self.handle, None, None))
+        return stock(self, data, *rest, **options)
+
+    module.Booster.inplace_predict = inplace_predict
+
+
+def patch(plugin: ctypes.CDLL, module: ModuleType) -> None:
+    _patch_c_api(plugin, module)
+    _patch_results(plugin, module)
+    _patch_inplace_predict(plugin, module)
