@@ -31,12 +31,12 @@ struct Format {
     return std::max(1U, DivideUp(bins, bins_per_slot));
   }
 
-  /// Whole pairs of units, so that a block's share of a row is one memory sector.
+  /// Whole pairs of strips, so that a block's share of a row is one memory sector.
   [[nodiscard]] std::int64_t RowBytes(std::vector<FeatureLayout> const& features) const {
     std::int64_t slots = 0;
     for (auto const& feature : features) slots += Slots(feature.bins);
-    std::int64_t const units = DivideUp(slots, masked ? kMaskedUnitSlots : kUnitBytes);
-    return kUnitBytes * (units <= 1 ? 1 : RoundUp(units, 2));
+    std::int64_t const strips = DivideUp(slots, masked ? kMaskedStripSlots : kStripBytes);
+    return kStripBytes * (strips <= 1 ? 1 : RoundUp(strips, 2));
   }
 };
 
@@ -71,7 +71,7 @@ PartLimits LimitsForPaging(BinsView const& view) {
   constexpr std::int64_t kShareOfMemory = 6;
   std::int64_t const bytes =
       std::min(kPartBytes, static_cast<std::int64_t>(runtime::AvailableBytes()) / kShareOfMemory);
-  std::int64_t const row_bytes = std::max<std::int64_t>(view.row_bytes, kUnitBytes);
+  std::int64_t const row_bytes = std::max<std::int64_t>(view.row_bytes, kStripBytes);
   return {TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)), bytes};
 }
 
@@ -107,7 +107,7 @@ PackedMatrix::PackedMatrix(BinSource const& source, int threads)
 
   std::int64_t const row_bytes = format.RowBytes(features_);
   std::int64_t const rows = std::max<std::int64_t>(1, source.rows);
-  if (row_bytes <= 2 * kUnitBytes + kSlotsPerEntry * source.entries / rows) {
+  if (row_bytes <= 2 * kStripBytes + kSlotsPerEntry * source.entries / rows) {
     view_.masked = format.masked;
     view_.bins_per_slot = format.bins_per_slot;
     view_.row_bytes = static_cast<std::uint32_t>(row_bytes);
@@ -122,7 +122,7 @@ PackedMatrix::PackedMatrix(BinSource const& source, int threads)
   } else {
     PackWhole(source, threads);
     if (view_.dense != nullptr && row_bytes <= kMaxTransposedRowBytes) {
-      AddTranspose(format.masked ? DivideUp(slots, kMaskedUnitSlots) * kUnitBytes : slots);
+      AddTranspose(format.masked ? DivideUp(slots, kMaskedStripSlots) * kStripBytes : slots);
     }
   }
   runtime::Wait();

@@ -32,10 +32,10 @@ class PageReader {
     std::int64_t const step = RowsFor(row_bytes);
     for (std::int64_t row = 0; row < rows; row += step) {
       std::int64_t const count = std::min(step, rows - row);
-      Stage const& stage =
+      Staging const& staging =
           Send(static_cast<std::uint8_t const*>(bins.bins) + row * row_bytes, count * row_bytes);
-      Use({stage.bytes.data(), nullptr, count, layout_.features, 8 * bins.bytes_per_bin, ~0U, false,
-           true, 0});
+      Use({staging.bytes.data(), nullptr, count, layout_.features, 8 * bins.bytes_per_bin, ~0U,
+           false, true, 0});
     }
   }
 
@@ -44,10 +44,11 @@ class PageReader {
     for (std::size_t const* row = bins.row_offsets; row != end;) {
       std::size_t const* next = std::upper_bound(row + 1, row + std::min(end - row, limits_.rows),
                                                  *row + limits_.bytes / 4);
-      Stage& stage = Send(bins.bins + *row, (*next - *row) * sizeof(std::uint32_t));
-      stage.offsets.Reserve(next - row + 1);
-      runtime::Upload(stage.offsets.data(), row, (next - row + 1) * sizeof(std::size_t), threads_);
-      Use({stage.bytes.data(), stage.offsets.data(), next - row, 0, 32, ~0U, false, false, 0});
+      Staging& staging = Send(bins.bins + *row, (*next - *row) * sizeof(std::uint32_t));
+      staging.offsets.Reserve(next - row + 1);
+      runtime::Upload(staging.offsets.data(), row, (next - row + 1) * sizeof(std::size_t),
+                      threads_);
+      Use({staging.bytes.data(), staging.offsets.data(), next - row, 0, 32, ~0U, false, false, 0});
       row = next;
     }
   }
@@ -63,7 +64,7 @@ class PageReader {
   }
 
  private:
-  struct Stage {
+  struct Staging {
     Buffer<std::uint8_t> bytes;
     Buffer<std::int64_t> offsets;
     runtime::Event read;
@@ -74,12 +75,12 @@ class PageReader {
                                     limits_.rows);
   }
 
-  Stage& Send(void const* data, std::size_t bytes) {
-    Stage& stage = stages_[parts_ % 2];
-    if (parts_ >= 2) stage.read.Wait();
-    stage.bytes.Reserve(bytes);
-    runtime::Upload(stage.bytes.data(), data, bytes, threads_);
-    return stage;
+  Staging& Send(void const* data, std::size_t bytes) {
+    Staging& staging = staging_[parts_ % 2];
+    if (parts_ >= 2) staging.read.Wait();
+    staging.bytes.Reserve(bytes);
+    runtime::Upload(staging.bytes.data(), data, bytes, threads_);
+    return staging;
   }
 
   void Use(PageView const& part) {
@@ -88,7 +89,7 @@ class PageReader {
     }
     use_(part, next_row_);
     next_row_ += part.rows;
-    stages_[parts_++ % 2].read.Record();
+    staging_[parts_++ % 2].read.Record();
   }
 
   BinsView const& layout_;
@@ -97,7 +98,7 @@ class PageReader {
   UsePart const& use_;
   std::int64_t next_row_{0};
   std::int64_t parts_{0};
-  Stage stages_[2];
+  Staging staging_[2];
 };
 
 }  // namespace

@@ -45,7 +45,7 @@ struct FindPlaces {
   }
 };
 
-/// A thread owns one unit of one row.
+/// A thread owns one strip of one row.
 struct Gather {
   static constexpr int kThreads = 256;
   PageView page;
@@ -53,14 +53,14 @@ struct Gather {
   Words4* out;
 
   SAPWOOD_DEVICE void operator()() const {
-    int const units = static_cast<int>(matrix.row_bytes / kUnitBytes);
-    std::int64_t const row = GridThread() / units;
+    int const strips = static_cast<int>(matrix.row_bytes / kStripBytes);
+    std::int64_t const row = GridThread() / strips;
     if (row >= page.rows) return;
-    SlotLayout const* slots = matrix.slot_layout + (GridThread() - row * units) * kUnitBytes;
-    Words4 unit{};
+    SlotLayout const* slots = matrix.slot_layout + (GridThread() - row * strips) * kStripBytes;
+    Words4 strip{};
     std::uint32_t mask = 0;
     SAPWOOD_UNROLL
-    for (int k = 0; k < kUnitBytes; ++k) {
+    for (int k = 0; k < kStripBytes; ++k) {
       SlotLayout const slot = slots[k];
       std::uint32_t code = ~0U;
       if (slot.bins != 0) {
@@ -68,10 +68,10 @@ struct Gather {
         if (bin != page.null) code = bin - slot.first_feature_bin;
       }
       mask |= (code < slot.bins && code == kEmptyCode ? 0U : 1U) << k;
-      unit.at[k / 4] |= (code < slot.bins ? code : kEmptyCode) << (k % 4 * 8);
+      strip.at[k / 4] |= (code < slot.bins ? code : kEmptyCode) << (k % 4 * 8);
     }
-    if (matrix.masked) unit.at[3] = (unit.at[3] & 0xffffU) | mask << 16;
-    out[GridThread()] = unit;
+    if (matrix.masked) strip.at[3] = (strip.at[3] & 0xffffU) | mask << 16;
+    out[GridThread()] = strip;
   }
 };
 
@@ -95,7 +95,7 @@ struct Scatter {
       own[place.byte] = static_cast<std::uint8_t>(place.code);
       if (matrix.masked && place.code == kEmptyCode) {
         AtomicAnd(reinterpret_cast<std::uint32_t*>(own) + (place.byte / 4 | 3),
-                  ~(0x10000U << place.byte % kUnitBytes));
+                  ~(0x10000U << place.byte % kStripBytes));
       }
     }
   }
@@ -112,13 +112,13 @@ struct TransposeRows {
   SAPWOOD_DEVICE void operator()() const {
     std::int64_t const row = GridThread();
     if (row >= matrix.rows) return;
-    auto const* units = reinterpret_cast<Words4 const*>(matrix.dense + row * matrix.row_bytes);
-    for (std::uint32_t first = 0; first < bytes; first += kUnitBytes) {
-      Words4 const unit = units[first / kUnitBytes];
+    auto const* strips = reinterpret_cast<Words4 const*>(matrix.dense + row * matrix.row_bytes);
+    for (std::uint32_t first = 0; first < bytes; first += kStripBytes) {
+      Words4 const strip = strips[first / kStripBytes];
       SAPWOOD_UNROLL
-      for (int k = 0; k < kUnitBytes; ++k) {
+      for (int k = 0; k < kStripBytes; ++k) {
         if (first + k < bytes)
-          out[(first + k) * stride + row] = unit.at[k / 4] >> (k % 4 * 8) & 0xff;
+          out[(first + k) * stride + row] = strip.at[k / 4] >> (k % 4 * 8) & 0xff;
       }
     }
   }
@@ -180,7 +180,7 @@ Buffer<BinPlace> PlaceBins(BinsView const& matrix) {
 
 void GatherSlots(PageView const& page, BinsView const& matrix, std::uint8_t* out) {
   Launch(Gather{page, matrix, reinterpret_cast<Words4*>(out)},
-         DivideUp(page.rows * (matrix.row_bytes / kUnitBytes), Gather::kThreads));
+         DivideUp(page.rows * (matrix.row_bytes / kStripBytes), Gather::kThreads));
 }
 
 void ScatterSlots(PageView const& page, BinsView const& matrix, BinPlace const* places,

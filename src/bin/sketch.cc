@@ -17,7 +17,7 @@
 namespace sapwood {
 namespace {
 
-constexpr std::size_t kPartsPerMerge = 4;
+constexpr std::size_t kDigestsPerMerge = 4;
 constexpr int kTotalWeightBits = 52;
 
 class DeviceSketch : public Sketch {
@@ -67,20 +67,20 @@ class DeviceSketch : public Sketch {
     summary.has_infinity = census.infinite != 0;
     summary.offsets.resize(categorical_.size() + 1);
     Shelve();
-    if (parts_.size() > 1) Merge(0);
-    if (parts_.empty()) return summary;
+    if (digests_.size() > 1) Merge(0);
+    if (digests_.empty()) return summary;
 
-    Part const& part = parts_.front();
-    std::vector<std::uint64_t> words(part.keys.size());
+    Digest const& digest = digests_.front();
+    std::vector<std::uint64_t> words(digest.keys.size());
     runtime::Wait();
-    runtime::Download(words.data(), part.keys.data(), part.keys.bytes(), threads);
+    runtime::Download(words.data(), digest.keys.data(), digest.keys.bytes(), threads);
     summary.values.reserve(words.size());
     for (std::uint64_t const key : words) {
       ++summary.offsets[(key >> 32) + 1];
       summary.values.push_back(FromOrderedBits(static_cast<std::uint32_t>(key)));
     }
     std::partial_sum(summary.offsets.begin(), summary.offsets.end(), summary.offsets.begin());
-    runtime::Download(words.data(), part.weights.data(), part.weights.bytes(), threads);
+    runtime::Download(words.data(), digest.weights.data(), digest.weights.bytes(), threads);
     summary.weights.reserve(words.size());
     for (std::uint64_t const units : words) {
       summary.weights.push_back(static_cast<double>(units) / units_per_weight_);
@@ -89,7 +89,7 @@ class DeviceSketch : public Sketch {
   }
 
  private:
-  struct Part {
+  struct Digest {
     Buffer<std::uint64_t> keys;
     Buffer<std::uint64_t> weights;
     int merges;
@@ -97,35 +97,35 @@ class DeviceSketch : public Sketch {
 
   void Keep(int merges) {
     std::int64_t const kept = summariser_.Kept();
-    Part part{Buffer<std::uint64_t>(kept), Buffer<std::uint64_t>(kept), merges};
-    runtime::Copy(part.keys.data(), summariser_.Sorter().Keys(), part.keys.bytes());
-    runtime::Copy(part.weights.data(), summariser_.Sorter().Values(), part.weights.bytes());
-    parts_.push_back(std::move(part));
+    Digest digest{Buffer<std::uint64_t>(kept), Buffer<std::uint64_t>(kept), merges};
+    runtime::Copy(digest.keys.data(), summariser_.Sorter().Keys(), digest.keys.bytes());
+    runtime::Copy(digest.weights.data(), summariser_.Sorter().Values(), digest.weights.bytes());
+    digests_.push_back(std::move(digest));
   }
 
   /// Takes the last chunk's summary, which was left running while the next chunk arrived.
   void Shelve() {
     if (!std::exchange(pending_, false)) return;
     Keep(0);
-    while (parts_.size() >= kPartsPerMerge &&
-           parts_[parts_.size() - kPartsPerMerge].merges == parts_.back().merges) {
-      Merge(parts_.size() - kPartsPerMerge);
+    while (digests_.size() >= kDigestsPerMerge &&
+           digests_[digests_.size() - kDigestsPerMerge].merges == digests_.back().merges) {
+      Merge(digests_.size() - kDigestsPerMerge);
     }
   }
 
   void Merge(std::size_t first) {
     std::int64_t count = 0;
-    for (std::size_t i = first; i < parts_.size(); ++i) {
-      count += static_cast<std::int64_t>(parts_[i].keys.size());
+    for (std::size_t i = first; i < digests_.size(); ++i) {
+      count += static_cast<std::int64_t>(digests_[i].keys.size());
     }
     KeySorter const& sorter = summariser_.Reserve(count);
-    for (std::size_t i = first, at = 0; i < parts_.size(); at += parts_[i++].keys.size()) {
-      runtime::Copy(sorter.Keys() + at, parts_[i].keys.data(), parts_[i].keys.bytes());
-      runtime::Copy(sorter.Values() + at, parts_[i].weights.data(), parts_[i].weights.bytes());
+    for (std::size_t i = first, at = 0; i < digests_.size(); at += digests_[i++].keys.size()) {
+      runtime::Copy(sorter.Keys() + at, digests_[i].keys.data(), digests_[i].keys.bytes());
+      runtime::Copy(sorter.Values() + at, digests_[i].weights.data(), digests_[i].weights.bytes());
     }
     summariser_.Summarise(count, 0);
-    int const merges = parts_[first].merges + 1;
-    parts_.resize(first);
+    int const merges = digests_[first].merges + 1;
+    digests_.resize(first);
     Keep(merges);
   }
 
@@ -136,7 +136,7 @@ class DeviceSketch : public Sketch {
   Buffer<Census> census_;
   Summariser summariser_;
   bool pending_{false};
-  std::vector<Part> parts_;
+  std::vector<Digest> digests_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 
 namespace sapwood {
 
-/// One tree's part of a `ShapProgram`. Offsets and indices count from the tree's own start.
+/// One tree's share of a `ShapProgram`. Offsets and indices count from the tree's own start.
 struct CompiledTree {
   Span<RawSplit> splits;
   Span<std::uint32_t> steps;

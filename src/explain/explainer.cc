@@ -19,7 +19,7 @@ constexpr std::int64_t kMostSumBytes = std::int64_t{2} << 30;
 
 std::int64_t SumBytesFor(ShapProgram const& program) {
   std::int64_t const to_fill_the_device =
-      std::int64_t{sizeof(float)} * program.cells * kShapRows * ShapBlocks();
+      std::int64_t{sizeof(float)} * program.effects * kShapRows * ShapBlocks();
   if (to_fill_the_device <= kUsualSumBytes) return kUsualSumBytes;
   // By halves, since the room decides the order of the sums, and so their last bits.
   auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());

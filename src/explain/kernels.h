@@ -12,11 +12,11 @@ namespace sapwood {
 /// Rows to a block. Row counts below are padded to a multiple of it.
 inline constexpr int kShapRows = 128;
 
-/// A run of steps whose sums go to one part. Sums are [part][output][cell][row].
+/// A run of steps whose sums go to one partial. Sums are [partial][output][effect][row].
 struct ShapTask {
   std::uint32_t first_step;
   std::uint32_t end_step;
-  std::int32_t part;
+  std::int32_t partial;
   std::int32_t output;  ///< The first of several, with vector leaves.
 };
 
@@ -25,13 +25,13 @@ struct ShapWork {
   std::byte const* records;
   std::uint32_t const* sets;
   float const* leaf_vectors;
-  std::int32_t const* pair_cells;
+  std::int32_t const* pair_effects;
   ShapTask const* tasks;
   float const* values;  ///< [column][row].
   float* sums;
   std::uint32_t* next_item;  ///< Starts at 0.
   std::byte* scratch;
-  std::int64_t cells;
+  std::int64_t effects;
   std::int32_t padded_rows;
   int task_count;
   int columns;
@@ -53,11 +53,11 @@ void AddShapSums(ShapWork const& work, ShapClass const& walks);
 /// A chunk's finished sums.
 struct ShapTotals {
   float const* sums;
-  std::int32_t const* pair_cells;  ///< Null for values alone.
-  std::int64_t cells;
+  std::int32_t const* pair_effects;  ///< Null for values alone.
+  std::int64_t effects;
   std::int32_t rows;
   std::int32_t padded_rows;
-  int parts;
+  int partials;
   int columns;
   int outputs;
 };
@@ -78,13 +78,13 @@ struct ShapBias {
   std::int64_t intercept_stride;  ///< From row to row.
 };
 
-/// Leaves one part, the total of them all. `sums` is the memory that `totals` views.
-void FoldParts(ShapTotals* totals, float* sums);
+/// Leaves one partial, the total of them all. `sums` is the memory that `totals` views.
+void FoldPartials(ShapTotals* totals, float* sums);
 void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,
                       float* out);
 /// Rows x pairs x outputs. The pairs are of columns, with -1 for a feature that is not used.
 void WritePairs(ShapTotals const& totals, FeaturePair const* pairs, std::int64_t count, float* out);
-/// Adds the size of each pair's interactions, over rows and outputs, in the order of their cells.
+/// Adds the size of each pair's interactions, over rows and outputs, in the order of their effects.
 void AddPairSizes(ShapTotals const& totals, double* sizes);
 
 }  // namespace sapwood

@@ -30,9 +30,9 @@ struct MakeRecords {
     *bits = BitCast<float>(BitCast<std::uint32_t>(*bits) + by);
   }
 
-  /// Writes a cell for each place, as `ShapForm::kHeldPairs` describes.
-  SAPWOOD_DEVICE void ListPartners(RawSplit const* own, std::int32_t* cells) const {
-    for (int place = 0; place < PartnerWords(points); ++place) cells[place] = -1;
+  /// Writes an effect for each place, as `ShapForm::kHeldPairs` describes.
+  SAPWOOD_DEVICE void ListPartners(RawSplit const* own, std::int32_t* effects) const {
+    for (int place = 0; place < PartnerWords(points); ++place) effects[place] = -1;
     RawSplit const* subtree = own;
     while (subtree->up != 0 && !Parent(subtree)->on_stack) subtree = Parent(subtree);
     for (RawSplit const* above = own; above->up != 0;) {
@@ -42,7 +42,7 @@ struct MakeRecords {
       if (last != above) continue;  // It is shadowed.
       int const place =
           above->on_stack ? above->level : HeldStackLevels(points) + above->level - subtree->level;
-      cells[place] = from.pair_cells[own->Column() * from.columns + above->Column()];
+      effects[place] = from.pair_effects[own->Column() * from.columns + above->Column()];
     }
   }
 
@@ -100,32 +100,32 @@ struct ToColumns {
   }
 };
 
-/// One output of one row, with its parts added up.
+/// One output of one row, with its partials added up.
 struct RowTotals {
   ShapTotals const& t;
   std::int64_t row;
   int output;
 
-  [[nodiscard]] SAPWOOD_DEVICE double Total(std::int64_t cell) const {
+  [[nodiscard]] SAPWOOD_DEVICE double Total(std::int64_t effect) const {
     constexpr int kLoadsInFlight = 16;
-    std::int64_t const stride = t.outputs * t.cells * t.padded_rows;
-    float const* sum = t.sums + (output * t.cells + cell) * t.padded_rows + row;
+    std::int64_t const stride = t.outputs * t.effects * t.padded_rows;
+    float const* sum = t.sums + (output * t.effects + effect) * t.padded_rows + row;
     double total = 0;
-    int part = 0;
-    for (; part + kLoadsInFlight <= t.parts; part += kLoadsInFlight) {
+    int partial = 0;
+    for (; partial + kLoadsInFlight <= t.partials; partial += kLoadsInFlight) {
       float run[kLoadsInFlight];
       SAPWOOD_UNROLL
-      for (int k = 0; k < kLoadsInFlight; ++k) run[k] = sum[(part + k) * stride];
+      for (int k = 0; k < kLoadsInFlight; ++k) run[k] = sum[(partial + k) * stride];
       SAPWOOD_UNROLL
       for (float const value : run) total += value;
     }
-    for (; part < t.parts; ++part) total += sum[part * stride];
+    for (; partial < t.partials; ++partial) total += sum[partial * stride];
     return total;
   }
 
   /// Each of a pair's two entries has half of its sum.
-  [[nodiscard]] SAPWOOD_DEVICE float Interaction(std::int64_t cell) const {
-    return static_cast<float>(Total(cell) / 2);
+  [[nodiscard]] SAPWOOD_DEVICE float Interaction(std::int64_t effect) const {
+    return static_cast<float>(Total(effect) / 2);
   }
 
   /// Calls `use(other, interaction)` for each column that shares a path with this one, and returns
@@ -133,10 +133,10 @@ struct RowTotals {
   template <typename Use>
   SAPWOOD_DEVICE float MainEffect(int column, Use use) const {
     double value = Total(column);
-    for (int other = 0; t.pair_cells != nullptr && other < t.columns; ++other) {
-      std::int32_t const cell = t.pair_cells[std::int64_t{column} * t.columns + other];
-      if (cell < 0) continue;
-      float const interaction = Interaction(cell);
+    for (int other = 0; t.pair_effects != nullptr && other < t.columns; ++other) {
+      std::int32_t const effect = t.pair_effects[std::int64_t{column} * t.columns + other];
+      if (effect < 0) continue;
+      float const interaction = Interaction(effect);
       use(other, interaction);
       value -= interaction;
     }
@@ -144,16 +144,16 @@ struct RowTotals {
   }
 };
 
-/// A thread owns one cell of one output of a row.
+/// A thread owns one effect of one output of a row.
 struct Fold {
   static constexpr int kThreads = kShapRows;
   ShapTotals t;
-  float* first_part;
+  float* first_partial;
 
   SAPWOOD_DEVICE void operator()() const {
     std::int64_t const entry = GridThread() / t.padded_rows;
-    RowTotals const totals{t, GridThread() % t.padded_rows, static_cast<int>(entry / t.cells)};
-    first_part[GridThread()] = static_cast<float>(totals.Total(entry % t.cells));
+    RowTotals const totals{t, GridThread() % t.padded_rows, static_cast<int>(entry / t.effects)};
+    first_partial[GridThread()] = static_cast<float>(totals.Total(entry % t.effects));
   }
 };
 
@@ -200,8 +200,9 @@ struct CollectPairs {
     RowTotals const totals{t, row, static_cast<int>(entry % t.outputs)};
     float value = 0;
     if (pair.first >= 0 && pair.second >= 0) {
-      std::int32_t const cell = t.pair_cells[std::int64_t{pair.first} * t.columns + pair.second];
-      if (cell >= 0) value = totals.Interaction(cell);
+      std::int32_t const effect =
+          t.pair_effects[std::int64_t{pair.first} * t.columns + pair.second];
+      if (effect >= 0) value = totals.Interaction(effect);
       if (pair.first == pair.second) value = totals.MainEffect(pair.first, [](int, float) {});
     }
     out[row * count * t.outputs + entry] = value;
@@ -240,9 +241,9 @@ void TransposeChunk(Chunk const& chunk, std::int64_t stride, float* out) {
          tiles * DivideUp(chunk.columns, ToColumns::kColumns));
 }
 
-void FoldParts(ShapTotals* totals, float* sums) {
-  Launch(Fold{*totals, sums}, totals->padded_rows / kShapRows * totals->cells * totals->outputs);
-  totals->parts = 1;
+void FoldPartials(ShapTotals* totals, float* sums) {
+  Launch(Fold{*totals, sums}, totals->padded_rows / kShapRows * totals->effects * totals->outputs);
+  totals->partials = 1;
 }
 
 void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBias const& bias,
@@ -259,7 +260,7 @@ void WritePairs(ShapTotals const& totals, FeaturePair const* pairs, std::int64_t
 }
 
 void AddPairSizes(ShapTotals const& totals, double* sizes) {
-  Launch(SumSizes{totals, sizes}, totals.cells - totals.columns, sizeof(WaveTotals<double>),
+  Launch(SumSizes{totals, sizes}, totals.effects - totals.columns, sizeof(WaveTotals<double>),
          Min(SumSizes::kThreads, totals.padded_rows));
 }
 

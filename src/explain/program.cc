@@ -13,7 +13,7 @@
 namespace sapwood {
 namespace {
 
-/// Up to here every pair of columns gets a cell, which spares finding out which occur.
+/// Up to here every pair of columns gets an effect, which spares finding out which occur.
 constexpr int kAllPairsColumns = 48;
 
 void CheckSplits(std::size_t splits) {
@@ -67,8 +67,8 @@ Arrangement::Class Assemble(std::vector<Placed> walks, ShapClass* out) {
   return {Buffer<WalkPlace>{places}, records};
 }
 
-/// Lists the pairs of columns that share a path, and gives them the cells after the columns' own.
-/// Returns `ShapProgram::pair_cells`.
+/// Lists the pairs of columns that share a path, and gives them the effects after the columns' own.
+/// Returns `ShapProgram::pair_effects`.
 std::vector<std::int32_t> NumberPairs(std::vector<CompiledTree> const& trees, std::int64_t columns,
                                       std::vector<FeaturePair>* pairs) {
   std::vector<std::int32_t> table(columns * columns, -1);
@@ -200,13 +200,13 @@ ShapProgram::ShapProgram(Forest const& forest, TreeRange const& range, bool pair
         JoinSmallClasses(pairs, &compiled.trees);
         arrangement = Arrange(forest, range, compiled, this);
       });
-  pair_cells = Buffer<std::int32_t>{table};
-  cells = columns + static_cast<std::int64_t>(column_pairs.size());
+  pair_effects = Buffer<std::int32_t>{table};
+  effects = columns + static_cast<std::int64_t>(column_pairs.size());
   for (std::size_t i = 0; i < classes.size(); ++i) {
     Arrangement::Class const& from = arrangement.classes[i];
     WriteRecords(
         {from.walks.data(), device_splits.data(), sets.data(), arrangement.tree_steps.data(),
-         pair_cells.data(), columns, arrangement.rules.data(),
+         pair_effects.data(), columns, arrangement.rules.data(),
          static_cast<std::uint32_t>(from.walks.size()), from.records},
         classes[i]);
   }

@@ -69,11 +69,11 @@ enum ShapFactor : std::uint8_t {
 
 enum class ShapForm : std::uint8_t {
   kValues,
-  /// Interactions too. Each thread keeps its path in memory, and looks up its pairs' cells.
+  /// Interactions too. Each thread keeps its path in memory, and looks up its pairs' effects.
   kPairs,
   /// The same for a short path, whose partner factors are held in registers: a place for each level
-  /// of the stack, then one for each fork of a subtree. Records end with a cell for each place, or
-  /// -1.
+  /// of the stack, then one for each fork of a subtree. Records end with an effect for each place,
+  /// or -1.
   kHeldPairs,
 };
 
@@ -92,9 +92,9 @@ SAPWOOD_HOST_DEVICE constexpr int PartnerWords(int points) {
 
 SAPWOOD_HOST_DEVICE constexpr int RecordBytes(int points, ShapForm form) {
   int const factors = form == ShapForm::kValues ? kLeftPartner : kPairFactors;
-  int const cells = form == ShapForm::kHeldPairs ? PartnerWords(points) : 0;
+  int const effects = form == ShapForm::kHeldPairs ? PartnerWords(points) : 0;
   return static_cast<int>(sizeof(ShapSplit) +
-                          sizeof(float) * (RoundUp(points, 4) * factors + cells));
+                          sizeof(float) * (RoundUp(points, 4) * factors + effects));
 }
 
 /// A step is a split's index above one of these.
@@ -143,14 +143,14 @@ struct ShapProgram {
   int columns;
   int outputs;
   /// Sums per row and output: one per column, then one per pair of columns that share a path.
-  std::int64_t cells{0};
+  std::int64_t effects{0};
   std::int64_t splits{0};
   std::vector<ShapClass> classes;
   std::vector<float> expected_values;
-  std::vector<FeaturePair> column_pairs;  ///< In the order of their cells.
+  std::vector<FeaturePair> column_pairs;  ///< In the order of their effects.
   Buffer<std::uint32_t> sets;             ///< Empty only if no split is categorical.
   Buffer<float> leaf_vectors;             ///< Each padded to a multiple of `kOutputsPerWalk`.
-  Buffer<std::int32_t> pair_cells;        ///< Columns x columns; -1 where a pair has no cell.
+  Buffer<std::int32_t> pair_effects;      ///< Columns x columns; -1 where a pair has no effect.
 };
 
 inline constexpr int kMostStepsPerSplit = 3;
@@ -178,7 +178,7 @@ struct RecordSource {
   RawSplit const* splits;
   std::uint32_t const* sets;
   std::uint32_t const* tree_steps;
-  std::int32_t const* pair_cells;
+  std::int32_t const* pair_effects;
   std::int64_t columns;
   QuadraturePoint const* rules;
   std::uint32_t walk_count;

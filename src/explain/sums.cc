@@ -14,15 +14,15 @@ constexpr std::int64_t kSplitsPerProcessor = 1 << 27;
 /// idle.
 constexpr std::int64_t kItemsPerBlock = 8;
 /// A float sum is given no more splits than this, so that rounding does not build up.
-constexpr std::int64_t kSplitsPerPart = 1 << 17;
-constexpr std::int64_t kMostPartsForAccuracy = 64;
-/// Many parts mean few rows, and so few threads for main effects, each of which reads every
+constexpr std::int64_t kSplitsPerPartial = 1 << 17;
+constexpr std::int64_t kMostPartialsForAccuracy = 64;
+/// Many partials mean few rows, and so few threads for main effects, each of which reads every
 /// partner.
-constexpr int kMostUnfoldedParts = 8;
+constexpr int kMostUnfoldedPartials = 8;
 constexpr std::int64_t kFloatBytes = sizeof(float);
 
-/// Deals each output's walks into at most `parts` runs of about equal size, the largest first.
-std::vector<ShapTask> Deal(ShapClass const& walks, int parts, int outputs) {
+/// Deals each output's walks into at most `partials` runs of about equal size, the largest first.
+std::vector<ShapTask> Deal(ShapClass const& walks, int partials, int outputs) {
   std::vector<ShapTask> tasks;
   for (auto first = walks.walks.begin(); first != walks.walks.end();) {
     auto const last = std::find_if(first, walks.walks.end(),
@@ -31,9 +31,9 @@ std::vector<ShapTask> Deal(ShapClass const& walks, int parts, int outputs) {
     for (auto walk = first; walk != last; ++walk) total += walk->splits;
     std::int64_t before = 0;
     for (auto walk = first; walk != last; before += walk->splits, ++walk) {
-      auto const part = static_cast<int>((before + walk->splits / 2) * parts / total);
-      if (walk == first || part != tasks.back().part) {
-        tasks.push_back({walk->first_step, 0, part, walk->output});
+      auto const partial = static_cast<int>((before + walk->splits / 2) * partials / total);
+      if (walk == first || partial != tasks.back().partial) {
+        tasks.push_back({walk->first_step, 0, partial, walk->output});
       }
       tasks.back().end_step = walk->end_step;
     }
@@ -52,20 +52,22 @@ std::vector<ShapTask> Deal(ShapClass const& walks, int parts, int outputs) {
   return tasks;
 }
 
-/// With room for few parts, items run in a few waves. This gives up some parts to fill the last.
-std::int64_t PartsThatFillWaves(ShapProgram const& program, std::int64_t items_per_part,
-                                std::int64_t least, std::int64_t most) {
+/// With room for few partials, the device takes the items in a few turns. This gives up some
+/// partials to fill the last.
+std::int64_t PartialsThatFillTurns(ShapProgram const& program, std::int64_t items_per_partial,
+                                   std::int64_t least, std::int64_t most) {
   auto const busiest = std::max_element(
       program.classes.begin(), program.classes.end(),
       [](auto const& a, auto const& b) { return a.steps.size() < b.steps.size(); });
   if (busiest == program.classes.end()) return most;
-  auto const time = [&](std::int64_t parts) {
-    return static_cast<double>(DivideUp(parts * items_per_part, ResidentShapBlocks(*busiest))) /
-           static_cast<double>(parts);
+  auto const time = [&](std::int64_t partials) {
+    return static_cast<double>(
+               DivideUp(partials * items_per_partial, ResidentShapBlocks(*busiest))) /
+           static_cast<double>(partials);
   };
   std::int64_t best = most;
-  for (std::int64_t parts = most; parts >= std::max(least, most / 2); --parts) {
-    if (time(parts) < time(best)) best = parts;
+  for (std::int64_t partials = most; partials >= std::max(least, most / 2); --partials) {
+    if (time(partials) < time(best)) best = partials;
   }
   return best;
 }
@@ -91,27 +93,29 @@ ShapSums::ShapSums(ShapProgram const& program, std::int64_t rows, std::int64_t h
     auto const count = static_cast<std::int64_t>(walks.walks.size());
     most_walks = std::max(most_walks, walks.vector ? count : DivideUp(count, outputs));
   }
-  std::int64_t const least_parts =
-      std::min({most_walks, kMostPartsForAccuracy, 1 + program.splits / outputs / kSplitsPerPart});
-  std::int64_t const row_bytes = kFloatBytes * outputs * program.cells;
+  std::int64_t const least_partials = std::min(
+      {most_walks, kMostPartialsForAccuracy, 1 + program.splits / outputs / kSplitsPerPartial});
+  std::int64_t const row_bytes = kFloatBytes * outputs * program.effects;
   chunk_rows_ =
-      ChunkRowsFor(rows, sum_bytes / (row_bytes * least_parts), host_width, program.splits);
+      ChunkRowsFor(rows, sum_bytes / (row_bytes * least_partials), host_width, program.splits);
   std::int64_t const tiles = DivideUp(chunk_rows_, kShapRows);
   std::int64_t const wanted = DivideUp(kItemsPerBlock * ShapBlocks(), tiles * outputs);
   std::int64_t const affordable = sum_bytes / (row_bytes * tiles * kShapRows);
-  parts_ = static_cast<int>(std::max(least_parts, std::min({wanted, affordable, most_walks})));
+  partials_ =
+      static_cast<int>(std::max(least_partials, std::min({wanted, affordable, most_walks})));
   if (affordable < wanted)
-    parts_ = static_cast<int>(PartsThatFillWaves(program, tiles * outputs, least_parts, parts_));
+    partials_ = static_cast<int>(
+        PartialsThatFillTurns(program, tiles * outputs, least_partials, partials_));
 
   std::size_t scratch_bytes = 1;
   for (ShapClass const& walks : program.classes) {
-    tasks_.emplace_back(Deal(walks, parts_, outputs));
+    tasks_.emplace_back(Deal(walks, partials_, outputs));
     std::size_t const blocks = std::min<std::size_t>(ShapBlocks(), tasks_.back().size() * tiles);
     scratch_bytes = std::max(scratch_bytes, blocks * ShapScratchBytesPerBlock(walks));
   }
   scratch_.Reserve(scratch_bytes);
   values_.Reserve(tiles * kShapRows * program.columns);
-  sums_.Reserve(tiles * kShapRows * parts_ * outputs * program.cells);
+  sums_.Reserve(tiles * kShapRows * partials_ * outputs * program.effects);
 }
 
 ShapTotals ShapSums::Add(Chunk chunk) const {
@@ -120,22 +124,22 @@ ShapTotals ShapSums::Add(Chunk chunk) const {
   auto const padded_rows = static_cast<std::int32_t>(RoundUp(chunk.rows, kShapRows));
   TransposeChunk(chunk, padded_rows, values_.data());
   runtime::Fill(sums_.data(), 0,
-                kFloatBytes * padded_rows * parts_ * program.outputs * program.cells);
+                kFloatBytes * padded_rows * partials_ * program.outputs * program.effects);
   next_items_.Zero();
   for (std::size_t i = 0; i < tasks_.size(); ++i) {
     ShapClass const& walks = program.classes[i];
     AddShapSums({walks.steps.data(), walks.records.data(), program.sets.data(),
-                 program.leaf_vectors.data(), program.pair_cells.data(), tasks_[i].data(),
+                 program.leaf_vectors.data(), program.pair_effects.data(), tasks_[i].data(),
                  values_.data(), sums_.data(), next_items_.data() + i, scratch_.data(),
-                 program.cells, padded_rows, static_cast<int>(tasks_[i].size()), program.columns,
+                 program.effects, padded_rows, static_cast<int>(tasks_[i].size()), program.columns,
                  program.outputs, walks.stack_levels, walks.depth},
                 walks);
   }
-  ShapTotals totals{sums_.data(),    program.pair_cells.data(),
-                    program.cells,   static_cast<std::int32_t>(chunk.rows),
-                    padded_rows,     parts_,
+  ShapTotals totals{sums_.data(),    program.pair_effects.data(),
+                    program.effects, static_cast<std::int32_t>(chunk.rows),
+                    padded_rows,     partials_,
                     program.columns, program.outputs};
-  if (program.pairs && parts_ > kMostUnfoldedParts) FoldParts(&totals, sums_.data());
+  if (program.pairs && partials_ > kMostUnfoldedPartials) FoldPartials(&totals, sums_.data());
   return totals;
 }
 

@@ -1,4 +1,4 @@
-// Runs a program over one chunk of rows after another, each chunk's trees in parts side by side.
+// Runs a program over one chunk of rows after another, each chunk's trees in partials side by side.
 #pragma once
 
 #include <cstddef>
@@ -30,7 +30,7 @@ class ShapSums {
  private:
   ShapProgram const& program_;
   std::int64_t chunk_rows_;
-  int parts_;
+  int partials_;
   std::vector<Buffer<ShapTask>> tasks_;  ///< By class.
   Buffer<std::byte> scratch_;
   Buffer<std::uint32_t> next_items_;

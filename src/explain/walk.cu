@@ -31,7 +31,7 @@ struct Explain {
     float const* values = work.values + row;
     float* sums =
         work.sums + row +
-        (std::int64_t{task.part} * work.outputs + task.output) * work.cells * work.padded_rows;
+        (std::int64_t{task.partial} * work.outputs + task.output) * work.effects * work.padded_rows;
     auto* path = work.depth <= kMaxSharedPathLevels
                      ? reinterpret_cast<PathEntry*>(SharedMemory<std::byte>() + kShapItemBytes)
                      : reinterpret_cast<PathEntry*>(stack + work.stack_levels *

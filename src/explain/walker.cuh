@@ -25,7 +25,7 @@ enum class ShapMode : std::uint8_t {
 
 /// The latest split on one level of the path.
 struct alignas(8) PathEntry {
-  /// Where the partner factors lie, in units of 16 bytes, above a bit for the row being alive.
+  /// Where the partner factors lie, in `Words4`s, above a bit for the row being alive.
   std::uint32_t factors;
   /// Negative while a deeper split on the same feature shadows this one.
   std::int32_t column;
@@ -187,10 +187,10 @@ class ShapWalker {
 
   /// The stride is 32 bits of bytes, so that an address is one multiply-add.
   template <typename T>
-  [[nodiscard]] SAPWOOD_DEVICE T* InMemory(T* first, std::uint32_t cell) const {
+  [[nodiscard]] SAPWOOD_DEVICE T* InMemory(T* first, std::uint32_t effect) const {
     using Byte = std::conditional_t<std::is_const_v<T>, std::byte const, std::byte>;
     std::uint32_t const stride = static_cast<std::uint32_t>(sizeof(T)) * work_.padded_rows;
-    return reinterpret_cast<T*>(reinterpret_cast<Byte*>(first) + std::uint64_t{stride} * cell);
+    return reinterpret_cast<T*>(reinterpret_cast<Byte*>(first) + std::uint64_t{stride} * effect);
   }
 
   [[nodiscard]] SAPWOOD_DEVICE Stance Test(ShapTest const& test, ShapWeights const& weights) const {
@@ -215,11 +215,11 @@ class ShapWalker {
     return values;
   }
 
-  SAPWOOD_DEVICE void Add(std::uint32_t cell, int output, float amount) const {
+  SAPWOOD_DEVICE void Add(std::uint32_t effect, int output, float amount) const {
     if constexpr (kMode == ShapMode::kTiled) {
-      InTile(cell)[kShapRows] += amount;
+      InTile(effect)[kShapRows] += amount;
     } else if (kOutputs == 1 || at_.first_output + output < work_.outputs) {
-      AddToOwn(InMemory(at_.sums + output * work_.cells * work_.padded_rows, cell), amount);
+      AddToOwn(InMemory(at_.sums + output * work_.effects * work_.padded_rows, effect), amount);
     }
   }
 
@@ -262,10 +262,11 @@ class ShapWalker {
       for (float& x : scaled.at) x *= scale;
       SAPWOOD_UNROLL
       for (int first = 0; first < PartnersAbove(kHeight); first += 4) {
-        Words4 const cells = Factor(split, kPairFactors)[first / 4];
+        Words4 const effects = Factor(split, kPairFactors)[first / 4];
         SAPWOOD_UNROLL
         for (int place = first; place < Min(first + 4, PartnersAbove(kHeight)); ++place) {
-          if (cells.at[place % 4] != ~0U) Add(cells.at[place % 4], 0, Dot(scaled, held_[place]));
+          if (effects.at[place % 4] != ~0U)
+            Add(effects.at[place % 4], 0, Dot(scaled, held_[place]));
         }
       }
     } else if constexpr (kPairs) {
@@ -275,19 +276,19 @@ class ShapWalker {
       float dead[kOutputs];
       SAPWOOD_UNROLL
       for (int k = 0; k < kOutputs; ++k) dead[k] = Dot(e.of[k], dead_partner);
-      std::int32_t const* cells = work_.pair_cells + column * work_.columns;
+      std::int32_t const* effects = work_.pair_effects + column * work_.columns;
       at_.path[context.shadows * kShapRows].column = -1;
       SAPWOOD_NO_UNROLL
       for (int level = 0; level < context.level; ++level) {
         PathEntry const entry = at_.path[level * kShapRows];
         if (entry.column < 0) continue;
-        std::int32_t const cell = cells[entry.column];
+        std::int32_t const effect = effects[entry.column];
         Vec const partner =
             Load(reinterpret_cast<Words4 const*>(work_.records) + (entry.factors >> 1));
         SAPWOOD_UNROLL
         for (int k = 0; k < kOutputs; ++k) {
           float const alive = Dot(e.of[k], partner);
-          Add(cell, k, scale * ((entry.factors & 1) != 0 ? alive : dead[k]));
+          Add(effect, k, scale * ((entry.factors & 1) != 0 ? alive : dead[k]));
         }
       }
       at_.path[context.shadows * kShapRows].column = column;

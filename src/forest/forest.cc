@@ -15,7 +15,7 @@ namespace {
 
 /// Up to here, whole rows are quicker to move than the used parts of them.
 constexpr std::int64_t kAlwaysUsedFeatures = 32;
-constexpr int kTreesPerTask = 2;
+constexpr int kGrainTrees = 2;
 
 [[noreturn]] void Reject(int tree, int node, std::string_view fault) {
   throw InvalidInput{"The model is malformed: node " + std::to_string(node) + " of tree " +
@@ -101,7 +101,7 @@ int Forest::ColumnFor(int feature) {
 
 void Forest::NameColumns(std::vector<FlatTree>* fresh, int threads) {
   auto const for_each_node = [&](auto visit) {
-    runtime::ParallelFor(static_cast<std::int64_t>(fresh->size()), kTreesPerTask, threads,
+    runtime::ParallelFor(static_cast<std::int64_t>(fresh->size()), kGrainTrees, threads,
                          [&](std::int64_t begin, std::int64_t end) {
                            for (std::int64_t i = begin; i < end; ++i) {
                              for (FlatNode& node : (*fresh)[i].nodes) visit(node);
@@ -128,7 +128,7 @@ void Forest::Extend(int trees, std::function<Tree(int)> const& read, int threads
   auto const first = static_cast<int>(trees_.size());
   std::vector<FlatTree> fresh(std::max(0, trees - first));
   runtime::ParallelFor(
-      static_cast<std::int64_t>(fresh.size()), kTreesPerTask, threads,
+      static_cast<std::int64_t>(fresh.size()), kGrainTrees, threads,
       [&](std::int64_t begin, std::int64_t end) {
         for (auto i = static_cast<int>(begin); i < end; ++i) {
           fresh[i] = Flatten(read(first + i), first + i, Features(), outputs_);

@@ -13,7 +13,7 @@ namespace {
 struct DrawColumns {
   static constexpr int kThreads = 1024;
   GrowView g;
-  ColumnStage stage;
+  MaskOf owner;
   int depth;
   std::uint32_t keep;
   float const* weights;
@@ -59,13 +59,13 @@ struct DrawColumns {
   SAPWOOD_DEVICE void operator()() const {
     FeatureFilter const& f = g.filter;
     Level const& level = g.control->levels[depth & 1];
-    std::int64_t const masks = stage == ColumnStage::kNode ? level.nodes : g.trees;
+    std::int64_t const masks = owner == MaskOf::kNode ? level.nodes : g.trees;
     for (std::int64_t i = BlockIndex(); i < masks; i += BlockCount()) {
-      if (stage == ColumnStage::kNode) {
+      if (owner == MaskOf::kNode) {
         Node const& node = g.nodes[level.first_node + i];
         DrawMask(Draw(node.key, 2), f.by_level != nullptr ? f.by_level : f.by_tree, node.tree,
                  f.by_node + i * f.words);
-      } else if (stage == ColumnStage::kLevel) {
+      } else if (owner == MaskOf::kLevel) {
         DrawMask(Draw(Draw(g.tree_states[i].key, kForLevelColumns), depth), f.by_tree,
                  static_cast<int>(i), f.by_level + i * f.words);
       } else {
@@ -77,15 +77,15 @@ struct DrawColumns {
 
 }  // namespace
 
-void SampleColumns(GrowView const& g, ColumnStage stage, int depth, int keep, float const* weights,
+void SampleColumns(GrowView const& g, MaskOf owner, int depth, int keep, float const* weights,
                    std::int64_t max_nodes) {
   constexpr int kFeaturesPerThread = 4;
   auto const& limits = runtime::CurrentLimits();
   int const threads = Min(DrawColumns::kThreads,
                           RoundUp(DivideUp(g.bins.features, kFeaturesPerThread), limits.wave_size));
   std::int64_t const resident = limits.processors * DivideUp(limits.threads_per_processor, threads);
-  Launch(DrawColumns{g, stage, depth, static_cast<std::uint32_t>(keep), weights},
-         Min<std::int64_t>(stage == ColumnStage::kNode ? max_nodes : g.trees, resident),
+  Launch(DrawColumns{g, owner, depth, static_cast<std::uint32_t>(keep), weights},
+         Min<std::int64_t>(owner == MaskOf::kNode ? max_nodes : g.trees, resident),
          sizeof(WaveTotals<std::uint32_t>), threads);
 }
 

@@ -19,13 +19,13 @@ struct PackBuilt {
 
   [[nodiscard]] SAPWOOD_DEVICE Sum& Own(std::int64_t i) const {
     if (i >= histogram_sums) return g.root_sums[i - histogram_sums];
-    std::int64_t const cells = std::int64_t{g.bins.total_bins} * g.targets;
-    auto const built = static_cast<std::uint32_t>(i / cells);
+    std::int64_t const sums_each = std::int64_t{g.bins.total_bins} * g.targets;
+    auto const built = static_cast<std::uint32_t>(i / sums_each);
     std::int32_t const histogram =
         pass.kind == kTransientJob
             ? pass.HistogramOf(g, built / 2, static_cast<int>(built % 2))
             : pass.HistogramOf(g, built, g.nodes[pass.FirstNode(built)].derived ? 1 : 0);
-    return g.Histogram(histogram, 0)[i - built * cells];
+    return g.Histogram(histogram, 0)[i - built * sums_each];
   }
 
   SAPWOOD_DEVICE void operator()() const {

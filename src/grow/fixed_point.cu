@@ -1,10 +1,10 @@
 // Chooses the units of the fixed-point sums from how many gradients have each binary exponent,
 // which does not depend on the order of the rows.
 //
-// A finer unit is more exact, but makes the 32-bit cells of a histogram carry more often. So a unit
-// is the coarsest that serves the typical row, the lightest leaf that the rules allow, and any
-// group of gradients that lies far below the rest. All numbers here are exponents of two, unless
-// named otherwise.
+// A finer unit is more exact, but makes the 32-bit accumulators of a histogram carry more often. So
+// a unit is the coarsest that serves the typical row, the lightest leaf that the rules allow, and
+// any group of gradients that lies far below the rest. All numbers here are exponents of two,
+// unless named otherwise.
 #include <cmath>
 
 #include "grow/stages.h"
@@ -42,7 +42,7 @@ constexpr int kFreeTotalBits = 38;
 constexpr int kRoomyBits = 28;
 /// The same for the carries that are worth paying for exact Hessians.
 constexpr int kExactTotalBits = 46;
-constexpr int kCellBits = 32;
+constexpr int kAccumulatorBits = 32;
 constexpr int kSumBits = 62;
 /// Rows with Hessians below this gain too little to be split off, unless their gradients are much
 /// larger. That case is caught when the split is made.
@@ -148,9 +148,9 @@ struct Spread {
     return Min(Min(mean - kTypicalBits, free), Max(wanted, fine_enough));
   }
 
-  /// Once most values overflow a cell, more bits cost nothing.
+  /// Once most values overflow an accumulator, more bits cost nothing.
   [[nodiscard]] SAPWOOD_DEVICE int Unit(int wanted) const {
-    return Min(126, median - wanted > kCellBits ? Finest() : Max(wanted, Finest()));
+    return Min(126, median - wanted > kAccumulatorBits ? Finest() : Max(wanted, Finest()));
   }
 };
 
@@ -286,7 +286,7 @@ struct PickScales {
     int const total_bits = found.hess.total - found.lowest_hess_bit;
     if (!weighs_children) return false;
     if (found.few_hessians) return mean_bits <= kRoomyBits || total_bits <= kExactTotalBits + 8;
-    return mean_bits < kCellBits && total_bits <= kExactTotalBits;
+    return mean_bits < kAccumulatorBits && total_bits <= kExactTotalBits;
   }
 
   /// The unit that leaves `bits` bits to a group of gradients. If some Hessians are as far below

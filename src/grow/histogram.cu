@@ -1,9 +1,10 @@
 // Histograms: for each node, target and bin, the sum of the gradients of the rows in it.
 //
-// Blocks add into cells of shared memory, which are 64-bit where the GPU has native adds of that
-// width. Elsewhere they are 32-bit words. Each add then returns the old word, which shows whether
-// it wrapped; what wrapped, and whatever of a value lies above 32 bits, goes straight to the 64-bit
-// sum in device memory. Either way sums are exact, and nearly always cost two shared adds a cell.
+// Blocks add into accumulators of shared memory, which are 64-bit where the GPU has native adds of
+// that width. Elsewhere they are 32-bit words. Each add then returns the old word, which shows
+// whether it wrapped; what wrapped, and whatever of a value lies above 32 bits, goes straight to
+// the 64-bit sum in device memory. Either way sums are exact, and nearly always cost two shared
+// adds an accumulator.
 #include "grow/filter.h"
 #include "grow/fixed_point.cuh"
 #include "grow/pieces.cuh"
@@ -17,19 +18,19 @@ constexpr std::uint32_t kEmptyWord = 0x80000000U;
 
 SAPWOOD_DEVICE std::uint32_t EmptyWord() { return HasWideSharedAtomics() ? 0 : kEmptyWord; }
 
-/// The sum in the i-th cell of shared memory.
-SAPWOOD_DEVICE std::int64_t CellAt(std::uint32_t i) {
+/// The sum in the i-th accumulator of shared memory.
+SAPWOOD_DEVICE std::int64_t AccumulatedAt(std::uint32_t i) {
   if (HasWideSharedAtomics()) return SharedMemory<std::int64_t>()[i];
   return std::int64_t{SharedMemory<std::uint32_t>()[i]} - kEmptyWord;
 }
 
-/// `sum` takes what the cell cannot hold.
-SAPWOOD_DEVICE void AddToCell(std::uint32_t cell, std::int64_t* sum, std::int64_t value) {
+/// `sum` takes what the accumulator cannot hold.
+SAPWOOD_DEVICE void Accumulate(std::uint32_t accumulator, std::int64_t* sum, std::int64_t value) {
   if (HasWideSharedAtomics()) {
-    AtomicAdd(SharedMemory<std::int64_t>() + cell, value);
+    AtomicAdd(SharedMemory<std::int64_t>() + accumulator, value);
     return;
   }
-  std::uint32_t* word = SharedMemory<std::uint32_t>() + cell;
+  std::uint32_t* word = SharedMemory<std::uint32_t>() + accumulator;
   auto const low = static_cast<std::uint32_t>(value);
   std::int64_t const high = (value >> 32) + (AtomicAdd(word, low) > ~low ? 1 : 0);
   if (high != 0) AtomicAdd(sum, high * (1LL << 32));
@@ -40,50 +41,53 @@ SAPWOOD_DEVICE std::uint32_t RowOf(GrowView const& g, Piece const& piece, std::u
                               : g.list[piece.list_origin + std::int64_t{i} * piece.list_step];
 }
 
-/// A block adds one piece, for one target and one group of slots. A thread takes one unit of a row.
-/// Cells lie as [code][grad, hess][slot], so each slot has its own banks; at step k a lane takes
-/// slot k ^ turn of its unit, so lanes that are served together never meet, whatever the codes are.
+/// A block adds one piece, for one target and one group of slots. A thread takes one strip of a
+/// row. Accumulators lie as [code][grad, hess][slot], so each slot has its own banks; at step k a
+/// lane takes slot k ^ turn of its strip, so lanes that are served together never meet, whatever
+/// the codes are.
 ///
-/// Empty slots are added like any other, to cells that nothing reads. In a masked unit that leaves
-/// the last bin of each slot without a cell, so it borrows one from the mask's own bank.
+/// Empty slots are added like any other, to accumulators that nothing reads. In a masked strip that
+/// leaves the last bin of each slot without an accumulator, so it borrows one from the mask's own
+/// bank.
 template <bool kMasked>
 struct BuildDense {
   static constexpr int kThreads = kMostBuildThreads;
-  static constexpr int kNarrowSlots = 2 * kUnitBytes;
-  static_assert(kCellsBytes / kSlotCodes == 256, "A code's cells are found by ByteTimes256.");
+  static constexpr int kNarrowSlots = 2 * kStripBytes;
+  static_assert(kAccumulatorsBytes / kSlotCodes == 256,
+                "A code's accumulators are found by ByteTimes256.");
   GrowView g;
   bool may_pace;
 
-  /// `part` is 0 for the gradient, and 1 for the Hessian.
-  SAPWOOD_DEVICE static std::uint32_t CellOf(std::uint32_t code, int part, int bank) {
+  /// `component` is 0 for the gradient, and 1 for the Hessian.
+  SAPWOOD_DEVICE static std::uint32_t AccumulatorOf(std::uint32_t code, int component, int bank) {
     if (kMasked && code == kEmptyCode) {
-      code = bank % kUnitBytes;
-      bank += kMaskedUnitSlots - bank % kUnitBytes;
+      code = bank % kStripBytes;
+      bank += kMaskedStripSlots - bank % kStripBytes;
     }
-    return (2 * code + part) * GroupBytes() + bank;
+    return (2 * code + component) * GroupBytes() + bank;
   }
 
   /// For the slots whose bits are set in `full`.
   SAPWOOD_DEVICE static void AddLastBins(std::uint32_t full, Sum value, SlotLayout const* slots,
                                          Sum* histogram) {
-    int const first_bank = HasWideSharedAtomics() ? 0 : (ThreadIndex() & 1) * kUnitBytes;
+    int const first_bank = HasWideSharedAtomics() ? 0 : (ThreadIndex() & 1) * kStripBytes;
     for (; full != 0; full &= full - 1) {
       int const k = LowestOne(full);
       Sum* sum = histogram + slots[k].first_bin + kEmptyCode;
-      AddToCell(CellOf(kEmptyCode, 0, first_bank + k), &sum->grad, value.grad);
-      AddToCell(CellOf(kEmptyCode, 1, first_bank + k), &sum->hess, value.hess);
+      Accumulate(AccumulatorOf(kEmptyCode, 0, first_bank + k), &sum->grad, value.grad);
+      Accumulate(AccumulatorOf(kEmptyCode, 1, first_bank + k), &sum->hess, value.hess);
     }
   }
 
   /// Sends the high parts of `value` to device memory for the steps in `steps`. `wrapped` has a bit
   /// for each step whose add wrapped.
   SAPWOOD_DEVICE static void AddHighParts(std::int64_t value, std::uint32_t wrapped,
-                                          std::uint32_t steps, int turn, std::uint8_t const* unit,
+                                          std::uint32_t steps, int turn, std::uint8_t const* strip,
                                           SlotLayout const* slots, std::int64_t* sums) {
     for (; steps != 0; steps &= steps - 1) {
       int const k = LowestOne(steps);
       SlotLayout const slot = slots[k ^ turn];
-      std::uint32_t const code = unit[k ^ turn];
+      std::uint32_t const code = strip[k ^ turn];
       if (code >= slot.bins || (kMasked && code == kEmptyCode)) continue;
       std::int64_t const high = (value >> 32) + (wrapped >> k & 1);
       AtomicAdd(sums + 2 * std::int64_t{slot.first_bin + code}, high * (1LL << 32));
@@ -96,7 +100,7 @@ struct BuildDense {
     return ((std::uint64_t{bits} << 32 | a) + (std::uint64_t{bits} << 32 | b)) >> 32;
   }
 
-  /// The steps at which the high part of `value` and the wrap do not cancel.
+  /// The steps at which the high component of `value` and the wrap do not cancel.
   SAPWOOD_DEVICE static std::uint32_t OddSteps(std::int64_t value, std::uint32_t wrapped) {
     auto const high = static_cast<std::int32_t>(value >> 32);
     return high == 0 || high == -1 ? (wrapped ^ high) & 0xffffU : 0xffffU;
@@ -104,32 +108,32 @@ struct BuildDense {
 
   SAPWOOD_DEVICE static void AddWide(Words4 turned, Sum value, int turn) {
     SAPWOOD_UNROLL
-    for (int k = 0; k < kUnitBytes; ++k) {
+    for (int k = 0; k < kStripBytes; ++k) {
       std::uint32_t const offset = ByteTimes256(turned.at[k / 4], (k ^ turn) & 3) | (k ^ turn) * 8;
-      auto* cell = reinterpret_cast<std::int64_t*>(SharedMemory<std::byte>() + offset);
-      AtomicAdd(cell, value.grad);
-      AtomicAdd(cell + kUnitBytes, value.hess);
+      auto* accumulator = reinterpret_cast<std::int64_t*>(SharedMemory<std::byte>() + offset);
+      AtomicAdd(accumulator, value.grad);
+      AtomicAdd(accumulator + kStripBytes, value.hess);
     }
   }
 
-  SAPWOOD_DEVICE static void AddUnit(Words4 unit, Sum value, std::uint8_t const* bytes,
-                                     SlotLayout const* slots, Sum* histogram) {
+  SAPWOOD_DEVICE static void AddStrip(Words4 strip, Sum value, std::uint8_t const* bytes,
+                                      SlotLayout const* slots, Sum* histogram) {
     int const turn = (HasWideSharedAtomics() ? ThreadIndex() : ThreadIndex() >> 1) & 15;
-    int const bank = (ThreadIndex() & 1) * kUnitBytes + turn;
-    if constexpr (kMasked) unit.at[3] |= 0xffff0000U;
-    if ((turn & 4) != 0) unit = {{unit.at[1], unit.at[0], unit.at[3], unit.at[2]}};
-    if ((turn & 8) != 0) unit = {{unit.at[2], unit.at[3], unit.at[0], unit.at[1]}};
-    if (HasWideSharedAtomics()) return AddWide(unit, value, turn);
+    int const bank = (ThreadIndex() & 1) * kStripBytes + turn;
+    if constexpr (kMasked) strip.at[3] |= 0xffff0000U;
+    if ((turn & 4) != 0) strip = {{strip.at[1], strip.at[0], strip.at[3], strip.at[2]}};
+    if ((turn & 8) != 0) strip = {{strip.at[2], strip.at[3], strip.at[0], strip.at[1]}};
+    if (HasWideSharedAtomics()) return AddWide(strip, value, turn);
 
     auto const grad = static_cast<std::uint32_t>(value.grad);
     auto const hess = static_cast<std::uint32_t>(value.hess);
     std::uint32_t grad_wrapped = 0;
     std::uint32_t hess_wrapped = 0;
     SAPWOOD_UNROLL
-    for (int k = kUnitBytes - 1; k >= 0; --k) {
+    for (int k = kStripBytes - 1; k >= 0; --k) {
       // In bytes, so that the address costs two instructions.
       std::uint32_t const offset =
-          (ByteTimes256(unit.at[k / 4], (k ^ turn) & 3) | bank * 4) ^ k * 4;
+          (ByteTimes256(strip.at[k / 4], (k ^ turn) & 3) | bank * 4) ^ k * 4;
       auto* word = reinterpret_cast<std::uint32_t*>(SharedMemory<std::byte>() + offset);
       grad_wrapped = ShiftInCarry(grad_wrapped, AtomicAdd(word, grad), grad);
       hess_wrapped = ShiftInCarry(hess_wrapped, AtomicAdd(word + kNarrowSlots, hess), hess);
@@ -154,9 +158,9 @@ struct BuildDense {
   /// time, they pass over the table together and those neighbours serve other nodes.
   SAPWOOD_DEVICE void AddRows(Piece const& piece, int group, int target,
                               std::uint32_t paced) const {
-    // With one unit to a row, both halves of the banks serve it, for different rows.
-    int const shift = g.bins.row_bytes == kUnitBytes || GroupBytes() == kUnitBytes ? 0 : 1;
-    int const offset = group * GroupBytes() + (ThreadIndex() & shift) * kUnitBytes;
+    // With one strip to a row, both halves of the banks serve it, for different rows.
+    int const shift = g.bins.row_bytes == kStripBytes || GroupBytes() == kStripBytes ? 0 : 1;
+    int const offset = group * GroupBytes() + (ThreadIndex() & shift) * kStripBytes;
     std::uint32_t const tile = BlockSize() >> shift;
     std::uint32_t const steps =
         DivideUp(paced != 0 ? g.control->piece_rows : DivideUp(piece.rows, piece.pieces), tile);
@@ -173,7 +177,7 @@ struct BuildDense {
       return at < end ? RowOf(g, piece, at) : static_cast<std::uint32_t>(g.bins.first_row);
     };
     struct Loaded {
-      Words4 unit;
+      Words4 strip;
       Gradient value;
       std::uint32_t row;
     };
@@ -196,8 +200,8 @@ struct BuildDense {
       if (i < end) {
         Sum const value = ToFixed(now.value, scale);
         SlotLayout const* slots = g.bins.slot_layout + offset;
-        AddUnit(now.unit, value, bytes_of(now.row), slots, histogram);
-        if constexpr (kMasked) AddLastBins(~now.unit.at[3] >> 16, value, slots, histogram);
+        AddStrip(now.strip, value, bytes_of(now.row), slots, histogram);
+        if constexpr (kMasked) AddLastBins(~now.strip.at[3] >> 16, value, slots, histogram);
       }
       if (waits) waits = AwaitOthers(step, paced);
       if (paced != 0) {
@@ -214,7 +218,7 @@ struct BuildDense {
 
   /// Four lanes add two bins of a slot, which is one sector of device memory.
   SAPWOOD_DEVICE void Flush(Piece const& piece, int group, int target) const {
-    int const part = ThreadIndex() & 1;
+    int const component = ThreadIndex() & 1;
     int const bank = ThreadIndex() >> 2 & (GroupBytes() - 1);
     int const per_pair = 4 * GroupBytes();
     SlotLayout const slot = SlotOfBank(group, bank);
@@ -223,8 +227,8 @@ struct BuildDense {
         reinterpret_cast<std::int64_t*>(g.Histogram(piece.histogram, target) + slot.first_bin);
     for (std::uint32_t code = ThreadIndex() / per_pair * 2 + (ThreadIndex() >> 1 & 1);
          code < slot.bins; code += BlockSize() / per_pair * 2) {
-      std::int64_t const sum = CellAt(CellOf(code, part, bank));
-      if (sum != 0) AtomicAdd(sums + 2 * code + part, sum);
+      std::int64_t const sum = AccumulatedAt(AccumulatorOf(code, component, bank));
+      if (sum != 0) AtomicAdd(sums + 2 * code + component, sum);
     }
   }
 
@@ -246,14 +250,15 @@ struct BuildDense {
       auto const group = static_cast<int>(within % groups);
       auto const target = static_cast<int>(within / groups);
       if (!Wanted(piece.tree, group)) continue;
-      for (std::uint32_t i = ThreadIndex(); i < kCellsBytes / sizeof(Words4); i += BlockSize()) {
+      for (std::uint32_t i = ThreadIndex(); i < kAccumulatorsBytes / sizeof(Words4);
+           i += BlockSize()) {
         SharedMemory<Words4>()[i] = {{EmptyWord(), EmptyWord(), EmptyWord(), EmptyWord()}};
       }
-      SyncBlock();  // The cells are clear.
+      SyncBlock();  // The accumulators are clear.
       AddRows(piece, group, target, paced ? static_cast<std::uint32_t>(items) : 0);
-      SyncBlock();  // The cells are complete.
+      SyncBlock();  // The accumulators are complete.
       Flush(piece, group, target);
-      SyncBlock();  // The cells have been read.
+      SyncBlock();  // The accumulators have been read.
     }
   }
 };
@@ -284,8 +289,8 @@ struct BuildSparse {
            at += 1 << team_bits) {
         std::uint32_t const bin = g.bins.entries[at];
         if (bin < shared_bins) {
-          AddToCell(bin, &histogram[bin].grad, value.grad);
-          AddToCell(shared_bins + bin, &histogram[bin].hess, value.hess);
+          Accumulate(bin, &histogram[bin].grad, value.grad);
+          Accumulate(shared_bins + bin, &histogram[bin].hess, value.hess);
         } else {
           AtomicAdd(histogram + bin, value);
         }
@@ -302,15 +307,15 @@ struct BuildSparse {
       for (std::uint32_t i = ThreadIndex(); i < shared_bytes / 4; i += BlockSize()) {
         SharedMemory<std::uint32_t>()[i] = EmptyWord();
       }
-      SyncBlock();  // The cells are clear.
+      SyncBlock();  // The accumulators are clear.
       AddRows(piece, target);
-      SyncBlock();  // The cells are complete.
+      SyncBlock();  // The accumulators are complete.
       auto* sums = reinterpret_cast<std::int64_t*>(g.Histogram(piece.histogram, target));
       for (std::uint32_t i = ThreadIndex(); i < 2 * shared_bins; i += BlockSize()) {
-        std::int64_t const sum = CellAt(i % 2 * shared_bins + i / 2);
+        std::int64_t const sum = AccumulatedAt(i % 2 * shared_bins + i / 2);
         if (sum != 0) AtomicAdd(sums + i, sum);
       }
-      SyncBlock();  // The cells have been read.
+      SyncBlock();  // The accumulators have been read.
     }
   }
 };
@@ -324,12 +329,12 @@ void BuildHistograms(GrowView const& g, Pass const& pass, std::int64_t entries) 
     int team_bits = 0;
     while (team_bits < 5 && g.bins.rows << (team_bits + 1) <= entries) ++team_bits;
     auto const bytes =
-        static_cast<std::uint32_t>(Min(sizeof(Sum) * g.bins.total_bins, kCellsBytes));
+        static_cast<std::uint32_t>(Min(sizeof(Sum) * g.bins.total_bins, kAccumulatorsBytes));
     Launch(BuildSparse{g, bytes, team_bits}, grid.blocks, bytes, grid.threads);
   } else if (g.bins.masked) {
-    Launch(BuildDense<true>{g, grid.paced}, grid.blocks, kCellsBytes, grid.threads);
+    Launch(BuildDense<true>{g, grid.paced}, grid.blocks, kAccumulatorsBytes, grid.threads);
   } else {
-    Launch(BuildDense<false>{g, grid.paced}, grid.blocks, kCellsBytes, grid.threads);
+    Launch(BuildDense<false>{g, grid.paced}, grid.blocks, kAccumulatorsBytes, grid.threads);
   }
 }
 

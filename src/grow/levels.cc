@@ -5,10 +5,10 @@
 
 namespace sapwood {
 
-LevelGrower::LevelGrower(Parts const& parts, GrowParams const& params)
-    : parts_{parts}, g_{parts.work.view} {
-  roots_from_histogram_ = parts.peers == nullptr && g_.filter.by_tree == nullptr &&
-                          parts.matrix.Entries() == g_.bins.rows * g_.bins.features;
+LevelGrower::LevelGrower(Context const& context, GrowParams const& params)
+    : context_{context}, g_{context.work.view} {
+  roots_from_histogram_ = context.peers == nullptr && g_.filter.by_tree == nullptr &&
+                          context.matrix.Entries() == g_.bins.rows * g_.bins.features;
   int kept = g_.bins.features;
   auto const keep = [&kept](float share) {
     if (share < 1) kept = std::max(1, static_cast<int>(share * static_cast<float>(kept)));
@@ -20,7 +20,7 @@ LevelGrower::LevelGrower(Parts const& parts, GrowParams const& params)
 }
 
 void LevelGrower::Sweep(int threads, std::function<void(GrowView const&)> const& use) const {
-  parts_.matrix.ForEachPart(threads, [&](BinsView const& part) {
+  context_.matrix.ForEachPart(threads, [&](BinsView const& part) {
     GrowView g = g_;
     g.bins = part;
     use(g);
@@ -28,7 +28,7 @@ void LevelGrower::Sweep(int threads, std::function<void(GrowView const&)> const&
 }
 
 void LevelGrower::Grow(Planting const& planting, int threads, Harvest* harvest) {
-  GrowPlan const& plan = parts_.plan;
+  GrowPlan const& plan = context_.plan;
   threads_ = threads;
   PlantRoots(g_, planting);
   if (!plan.bounded) return GrowWatched(harvest);
@@ -51,12 +51,12 @@ void LevelGrower::Grow(Planting const& planting, int threads, Harvest* harvest) 
 void LevelGrower::Start() {
   if (!roots_from_histogram_) SumRoots(g_);
   if (g_.filter.by_tree != nullptr) {
-    SampleColumns(g_, ColumnStage::kTree, 0, tree_columns_, parts_.work.feature_weights.data(), 0);
+    SampleColumns(g_, MaskOf::kTree, 0, tree_columns_, context_.work.feature_weights.data(), 0);
   }
 }
 
 void LevelGrower::QueueAllLevels() {
-  GrowPlan const& plan = parts_.plan;
+  GrowPlan const& plan = context_.plan;
   Start();
   for (int depth = 0; depth < plan.max_depth; ++depth) {
     auto const nodes = static_cast<std::uint32_t>(g_.trees * plan.NodesAt(depth));
@@ -76,8 +76,8 @@ void LevelGrower::GrowWatched(Harvest* harvest) {
     runtime::Wait();
     if (level.jobs[kKeptJob] + level.jobs[kTransientJob] + level.jobs[kSmallJob] == 0) return;
     std::int64_t const nodes = level.first_node + std::int64_t{3} * level.nodes;
-    if (!parts_.work.HasRoom(nodes, level.nodes)) {
-      Together(parts_.peers, [&] { parts_.work.Reserve(nodes, level.nodes); });
+    if (!context_.work.HasRoom(nodes, level.nodes)) {
+      Together(context_.peers, [&] { context_.work.Reserve(nodes, level.nodes); });
     }
     GrowLevel(depth, level);
     harvest->routed = depth > 0;
@@ -85,28 +85,28 @@ void LevelGrower::GrowWatched(Harvest* harvest) {
 }
 
 void LevelGrower::SampleLevelColumns(int depth, Level const& most) {
-  float const* weights = parts_.work.feature_weights.data();
+  float const* weights = context_.work.feature_weights.data();
   if (g_.filter.by_level != nullptr) {
-    SampleColumns(g_, ColumnStage::kLevel, depth, level_columns_, weights, 0);
+    SampleColumns(g_, MaskOf::kLevel, depth, level_columns_, weights, 0);
   }
   if (g_.filter.by_node != nullptr) {
-    SampleColumns(g_, ColumnStage::kNode, depth, node_columns_, weights, most.nodes);
+    SampleColumns(g_, MaskOf::kNode, depth, node_columns_, weights, most.nodes);
   }
 }
 
 void LevelGrower::GrowLevel(int depth, Level const& most) {
-  GrowPlan const& plan = parts_.plan;
+  GrowPlan const& plan = context_.plan;
   SampleLevelColumns(depth, most);
   bool const limited = plan.max_splits >= 0;
   Advance advance{true,
                   !limited,
                   limited,
-                  parts_.peers != nullptr,
+                  context_.peers != nullptr,
                   plan.SmallRows(depth),
                   plan.scratch_histograms > 0 ? kTransientJob : kSmallJob,
                   {}};
   for (int kind = 0; kind < kJobKinds; ++kind) {
-    advance.next_jobs[kind] = parts_.work.Jobs(depth + 1, kind);
+    advance.next_jobs[kind] = context_.work.Jobs(depth + 1, kind);
   }
   auto const pass = [&](JobKind kind, std::uint32_t begin, std::uint32_t jobs) {
     return Pass{depth,
@@ -114,7 +114,7 @@ void LevelGrower::GrowLevel(int depth, Level const& most) {
                 begin,
                 begin + jobs,
                 jobs,
-                parts_.work.Jobs(depth, kind),
+                context_.work.Jobs(depth, kind),
                 depth + 1 == plan.max_depth};
   };
 
@@ -127,7 +127,7 @@ void LevelGrower::GrowLevel(int depth, Level const& most) {
   if (most.jobs[kSmallJob] > 0) Score(pass(kSmallJob, 0, most.jobs[kSmallJob]), most, advance);
   if (!limited) return;
 
-  AdmitSplits(g_, depth, parts_.work.admission);
+  AdmitSplits(g_, depth, context_.work.admission);
   advance.choose = false;
   advance.expand = true;
   for (JobKind const kind : {kKeptJob, kTransientJob, kSmallJob}) {
@@ -144,12 +144,12 @@ void LevelGrower::Score(Pass const& pass, Level const& most, Advance const& adva
       if (pass.kind == kKeptJob && pass.depth == 0) ListRoots(g);
       if (pass.kind == kKeptJob && pass.depth > 0) RouteRows(g, pass.depth, most.nodes);
       PreparePass(g, pass);
-      BuildHistograms(g, pass, parts_.matrix.Entries());
+      BuildHistograms(g, pass, context_.matrix.Entries());
     });
-    parts_.exchange.AddHistograms(g_, pass, threads_);
+    context_.exchange.AddHistograms(g_, pass, threads_);
     if (pass.depth == 0) WeighRoots(g_, roots_from_histogram_);
     ScoreHistograms(g_, pass);
-    if (g_.categorical_count > 0) ScoreCategories(g_, pass, parts_.work.category_scratch);
+    if (g_.categorical_count > 0) ScoreCategories(g_, pass, context_.work.category_scratch);
   }
   AdvanceNodes(g_, pass, advance);
 }

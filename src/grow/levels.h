@@ -15,14 +15,14 @@ namespace sapwood {
 /// Grows the trees in flight, level by level, from gradients that are in place.
 class LevelGrower {
  public:
-  struct Parts {
+  struct Context {
     PackedMatrix const& matrix;
     GrowPlan const& plan;
     Workspace& work;
     Exchange& exchange;
     Peers* peers;
   };
-  LevelGrower(Parts const& parts, GrowParams const& params);
+  LevelGrower(Context const& context, GrowParams const& params);
 
   /// Sets the harvest's `depth` and `routed`. With a bounded plan it only queues kernels.
   void Grow(Planting const& planting, int threads, Harvest* harvest);
@@ -38,7 +38,7 @@ class LevelGrower {
   void SampleLevelColumns(int depth, Level const& most);
   void Score(Pass const& pass, Level const& most, Advance const& advance);
 
-  Parts parts_;
+  Context context_;
   GrowView& g_;
   bool roots_from_histogram_;
   int tree_columns_;

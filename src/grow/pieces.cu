@@ -5,7 +5,7 @@
 namespace sapwood {
 namespace {
 
-/// Clearing and flushing a block's cells costs about as much as adding this many rows.
+/// Clearing and flushing a block's accumulators costs about as much as adding this many rows.
 constexpr std::uint32_t kLeastPieceRows = 1024;
 /// With more nodes than blocks, pieces are cut this much finer, to even out the blocks' loads.
 constexpr int kPiecesPerBlock = 4;
@@ -46,8 +46,8 @@ struct Prepare {
   /// If all pieces can run at once they sweep the table in step, and share what they read. Each
   /// node's last piece is short, so a few sizes are tried for the smallest at which they still can.
   [[nodiscard]] SAPWOOD_DEVICE std::uint32_t PieceRows(std::int64_t nodes, Load load) const {
-    auto const size_for = [&](std::int64_t parts) {
-      return Max(kLeastPieceRows, static_cast<std::uint32_t>(DivideUp(load.rows, parts)));
+    auto const size_for = [&](std::int64_t pieces) {
+      return Max(kLeastPieceRows, static_cast<std::uint32_t>(DivideUp(load.rows, pieces)));
     };
     std::uint32_t const per_piece = Groups(g.bins) * g.targets;
     std::int64_t const at_once = build_blocks / per_piece;
@@ -134,14 +134,14 @@ struct Prepare {
       return;
     }
     int const shift = pass.Sides() - 1;
-    std::int64_t const cells = std::int64_t{g.bins.total_bins} * g.targets;
-    std::int64_t const parts = DivideUp(cells, kClearedPerBlock);
-    for (std::int64_t item = BlockIndex() - 1; item < nodes * parts; item += BlockCount() - 1) {
-      std::int64_t const i = item / parts;
+    std::int64_t const sums = std::int64_t{g.bins.total_bins} * g.targets;
+    std::int64_t const spans = DivideUp(sums, kClearedPerBlock);
+    for (std::int64_t item = BlockIndex() - 1; item < nodes * spans; item += BlockCount() - 1) {
+      std::int64_t const i = item / spans;
       if (NodeAt(i).derived) continue;
       Sum* histogram = g.Histogram(pass.HistogramOf(g, i >> shift, static_cast<int>(i & shift)), 0);
-      std::int64_t const begin = (item - i * parts) * kClearedPerBlock;
-      std::int64_t const end = Min(cells, begin + kClearedPerBlock);
+      std::int64_t const begin = (item - i * spans) * kClearedPerBlock;
+      std::int64_t const end = Min(sums, begin + kClearedPerBlock);
       for (std::int64_t at = begin + ThreadIndex(); at < end; at += kThreads) histogram[at] = {};
     }
   }
@@ -154,9 +154,9 @@ std::size_t MaxPieces(std::size_t jobs) {
 }
 
 void PreparePass(GrowView const& g, Pass const& pass) {
-  std::int64_t const parts =
+  std::int64_t const spans =
       DivideUp(std::int64_t{g.bins.total_bins} * g.targets, Prepare::kClearedPerBlock);
-  std::int64_t const cleared = g.bins.first_row == 0 ? parts * pass.max_jobs * pass.Sides() : 0;
+  std::int64_t const cleared = g.bins.first_row == 0 ? spans * pass.max_jobs * pass.Sides() : 0;
   Launch(Prepare{g, pass, BuildGrid{g, pass}.blocks}, 1 + ResidentBlocks<Prepare>(cleared, 1),
          sizeof(Prepare::Shared));
 }

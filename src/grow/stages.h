@@ -33,9 +33,9 @@ void Reweigh(GrowView const& g, Gradient const* values, int columns, Gradient* o
 
 // column_sample.cu
 
-enum class ColumnStage : std::uint8_t { kTree, kLevel, kNode };
-/// Keeps `keep` of the features that the earlier stages kept. `weights` may be null.
-void SampleColumns(GrowView const& g, ColumnStage stage, int depth, int keep, float const* weights,
+enum class MaskOf : std::uint8_t { kTree, kLevel, kNode };
+/// Keeps `keep` of the features that the wider masks kept. `weights` may be null.
+void SampleColumns(GrowView const& g, MaskOf owner, int depth, int keep, float const* weights,
                    std::int64_t max_nodes);
 
 // roots.cu

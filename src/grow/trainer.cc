@@ -196,8 +196,8 @@ class DeviceTrainer : public Trainer {
   }
 
   void Deliver(Report const& report, int first, Round const& round) {
-    constexpr std::int64_t kNodesPerTask = 2048;
-    runtime::ParallelFor(g_.trees, kNodesPerTask * g_.trees / report.Head()->nodes, round.threads,
+    constexpr std::int64_t kGrainNodes = 2048;
+    runtime::ParallelFor(g_.trees, kGrainNodes * g_.trees / report.Head()->nodes, round.threads,
                          [&](std::int64_t begin, std::int64_t end) {
                            for (auto tree = static_cast<int>(begin); tree < end; ++tree) {
                              ReadTree(report, tree, matrix_->HostCuts(), params_.best_first,

@@ -19,7 +19,7 @@ constexpr std::uint32_t kMaxCodes = 0xfff0;
 constexpr int kMaxHeapDepth = 12;
 /// Above this a heap that still needs tails costs more to load than it saves.
 constexpr int kMaxTailedDepth = 10;
-constexpr std::size_t kStageBytes = 16 << 10;
+constexpr std::size_t kLoadBytes = 16 << 10;
 /// Two such blocks share a processor's registers, and one walks while the other loads.
 constexpr int kUsualBlockRows = 640;
 /// Following tails takes more registers.
@@ -89,13 +89,13 @@ bool Shape(int deepest, std::int64_t mean_leaves, HeapView* view) {
   for (view->depth = whole ? std::max(1, deepest) : std::min(kMaxTailedDepth, filled + 1);
        view->depth > 0; --view->depth) {
     std::size_t const group_bytes = sizeof(std::uint32_t) * view->GroupWords();
-    view->groups_per_stage = static_cast<int>(std::max<std::size_t>(1, kStageBytes / group_bytes));
-    std::size_t const stage_bytes = view->groups_per_stage * group_bytes;
-    if (stage_bytes + kLeastBlockRows * row_bytes > room) continue;
-    bool const shares = 2 * (stage_bytes + usual_rows * row_bytes) < room;
+    view->groups_per_load = static_cast<int>(std::max<std::size_t>(1, kLoadBytes / group_bytes));
+    std::size_t const load_bytes = view->groups_per_load * group_bytes;
+    if (load_bytes + kLeastBlockRows * row_bytes > room) continue;
+    bool const shares = 2 * (load_bytes + usual_rows * row_bytes) < room;
     view->block_rows = shares ? usual_rows
                               : static_cast<int>(std::min<std::size_t>(
-                                    1024, (room - stage_bytes) / row_bytes / 64 * 64));
+                                    1024, (room - load_bytes) / row_bytes / 64 * 64));
     return true;
   }
   return false;

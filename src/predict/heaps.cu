@@ -5,7 +5,7 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a row, and the block brings the heaps through shared memory a stage at a time.
+/// A thread owns a row, and the block brings the heaps through shared memory a load at a time.
 template <bool kCategorical, bool kTails>
 struct HeapWalk {
   static constexpr int kThreads = 1024;
@@ -124,18 +124,18 @@ struct HeapWalk {
     // Two runs of 32 threads interleave, so that each thread of a run has a bank to itself.
     int const place = (ThreadIndex() & ~63) | (ThreadIndex() & 31) << 1 | (ThreadIndex() >> 5 & 1);
     std::uint32_t const group_bytes = sizeof(std::uint32_t) * h.GroupWords();
-    std::uint32_t const codes = h.groups_per_stage * group_bytes + sizeof(std::uint16_t) * place;
+    std::uint32_t const codes = h.groups_per_load * group_bytes + sizeof(std::uint16_t) * place;
     bool const real = GridThread() < chunk.rows;
     Encode(real ? GridThread() : chunk.rows - 1,
            reinterpret_cast<std::uint16_t*>(SharedMemory<std::byte>() + codes));
     float* own = margins + (real ? GridThread() : 0) * h.outputs;
     int output = h.group_outputs[0];
     float sum = real ? own[output] : 0;
-    for (int first = 0; first < h.groups; first += h.groups_per_stage) {
-      int const groups = Min(h.groups_per_stage, h.groups - first);
+    for (int first = 0; first < h.groups; first += h.groups_per_load) {
+      int const groups = Min(h.groups_per_load, h.groups - first);
       auto const* source =
           reinterpret_cast<Words4 const*>(h.heaps + std::int64_t{first} * h.GroupWords());
-      SyncBlock();  // The last stage has been read.
+      SyncBlock();  // The last load has been read.
       for (int i = ThreadIndex(); i < groups * h.GroupWords() / 4; i += BlockSize()) {
         SharedMemory<Words4>()[i] = source[i];
       }

@@ -51,12 +51,12 @@ struct HeapView {
   int groups;
   int depth;
   int outputs;
-  int groups_per_stage;  ///< How many are in shared memory at once.
+  int groups_per_load;  ///< How many are in shared memory at once.
   int block_rows;
 
   [[nodiscard]] SAPWOOD_HOST_DEVICE int GroupWords() const { return kHeapsPerGroup * (2 << depth); }
   [[nodiscard]] std::size_t SharedBytes() const {
-    return sizeof(std::uint32_t) * (groups_per_stage * GroupWords() + column_count * block_rows);
+    return sizeof(std::uint32_t) * (groups_per_load * GroupWords() + column_count * block_rows);
   }
 };
 

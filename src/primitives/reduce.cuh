@@ -37,11 +37,11 @@ SAPWOOD_DEVICE T BlockReduce(T value, Op op, WaveTotals<T>* totals) {
   return value;
 }
 
-/// A team of `team` threads (one, part of a wave, a wave or the block) owns one of the `pieces`
-/// parts of a segment, and stores its total at out[segment * pieces + piece]. A segment is `packs`
+/// A team of `team` threads (one, part of a wave, a wave or the block) owns one of the `sections`
+/// of a segment, and stores its total at out[segment * sections + section]. A segment is `packs`
 /// loads of `kPack` values.
 template <typename T, typename Op, int kPack>
-struct ReducePieces {
+struct ReduceSections {
   static constexpr int kThreads = 1024;
   static constexpr int kUsualThreads = 256;
   static constexpr int kLoadsInFlight = kPack == 1 ? 8 : 4;
@@ -50,9 +50,9 @@ struct ReducePieces {
   };
   T const* in;
   T* out;
-  std::int64_t items;  ///< Segments x pieces.
+  std::int64_t items;  ///< Segments x sections.
   std::int64_t packs;
-  int pieces;
+  int sections;
   int team;
   T identity;
   Op op;
@@ -83,10 +83,10 @@ struct ReducePieces {
     T total = identity;
     if (item < items) {
       // Segments are cut only when they are few, which spares a 64-bit division.
-      std::int64_t const segment = pieces == 1 ? item : static_cast<int>(item) / pieces;
-      int const first = static_cast<int>(item - segment * pieces) * team + member;
+      std::int64_t const segment = sections == 1 ? item : static_cast<int>(item) / sections;
+      int const first = static_cast<int>(item - segment * sections) * team + member;
       total = Combine(reinterpret_cast<Pack const*>(in) + segment * packs + first, packs - first,
-                      pieces * team);
+                      sections * team);
     }
     total = team > WaveSize() ? BlockReduce(total, op, SharedMemory<WaveTotals<T>>())
                               : WaveReduce(total, op, team);
@@ -98,7 +98,7 @@ struct ReducePieces {
 template <int kPack, typename T, typename Op>
 void ReducePacks(T const* in, T* out, std::int64_t segments, std::int64_t packs, T identity, Op op,
                  Buffer<T>* scratch) {
-  using Kernel = ReducePieces<T, Op, kPack>;
+  using Kernel = ReduceSections<T, Op, kPack>;
   constexpr int kBlock = Kernel::kUsualThreads;
   auto const& limits = runtime::CurrentLimits();
   // Registers let at least half of the threads be resident, which is enough to saturate memory.
@@ -107,9 +107,9 @@ void ReducePacks(T const* in, T* out, std::int64_t segments, std::int64_t packs,
   int team = 1;
   while (team < limits.wave_size && team < busy_threads) team *= 2;
   if (2 * busy_threads >= kBlock) team = kBlock;
-  int pieces = 1;
+  int sections = 1;
   if (team == kBlock && 2 * segments <= limits.processors) {
-    pieces = static_cast<int>(
+    sections = static_cast<int>(
         Max<std::int64_t>(1, Min(busy_threads / (2 * kBlock), resident / (segments * kBlock))));
   } else if (team == kBlock) {
     // Larger blocks fill the device without a second launch.
@@ -117,14 +117,14 @@ void ReducePacks(T const* in, T* out, std::int64_t segments, std::int64_t packs,
       team *= 2;
     }
   }
-  if (pieces > 1) scratch->Reserve(segments * pieces);
-  T* totals = pieces > 1 ? scratch->data() : out;
+  if (sections > 1) scratch->Reserve(segments * sections);
+  T* totals = sections > 1 ? scratch->data() : out;
   int const threads = Max(team, kBlock);
-  Launch(Kernel{in, totals, segments * pieces, packs, pieces, team, identity, op},
-         DivideUp(segments * pieces * team, threads), sizeof(WaveTotals<T>), threads);
-  if (pieces > 1) {
-    Launch(ReducePieces<T, Op, 1>{totals, out, segments, pieces, 1, kBlock, identity, op}, segments,
-           sizeof(WaveTotals<T>), kBlock);
+  Launch(Kernel{in, totals, segments * sections, packs, sections, team, identity, op},
+         DivideUp(segments * sections * team, threads), sizeof(WaveTotals<T>), threads);
+  if (sections > 1) {
+    Launch(ReduceSections<T, Op, 1>{totals, out, segments, sections, 1, kBlock, identity, op},
+           segments, sizeof(WaveTotals<T>), kBlock);
   }
 }
 

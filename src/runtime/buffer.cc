@@ -14,7 +14,7 @@
 namespace sapwood::runtime {
 namespace {
 
-/// The vendors' allocators take up to milliseconds and stall the device, so freed blocks are kept:
+/// The vendors' allocators take up to milliseconds and stall the device, so freed memory is kept:
 /// a bounded amount, and only while something on that device is still in use.
 struct Pool {
   std::multimap<std::size_t, void*> spare;
@@ -22,7 +22,7 @@ struct Pool {
   std::size_t used_bytes{0};
 
   void DropSpare() {
-    for (auto const& block : spare) FreeDevice(block.second);
+    for (auto const& kept : spare) FreeDevice(kept.second);
     spare.clear();
     spare_bytes = 0;
   }

@@ -12,9 +12,9 @@
 namespace sapwood::runtime {
 
 /// Writable memory, cut at the boundaries of huge pages.
-class Pages {
+class HugePages {
  public:
-  Pages(void* data, std::size_t bytes);
+  HugePages(void* data, std::size_t bytes);
 
   [[nodiscard]] std::size_t Count() const;
   /// The offset of a page's first byte. That of page `Count()` is the size.

@@ -17,17 +17,17 @@
 namespace sapwood::runtime {
 namespace {
 
-constexpr std::size_t kStageBytes = std::size_t{8} << 20;
+constexpr std::size_t kStagingBytes = std::size_t{8} << 20;
 /// Caps pinned memory at 64 MiB a device. Further concurrent copies are pageable.
 constexpr int kMaxPinnedChannels = 4;
 /// Below this the driver's own staging is quicker than ours.
 constexpr std::size_t kSmallBytes = std::size_t{128} << 10;
-constexpr std::int64_t kBytesPerTask = 128 << 10;
+constexpr std::int64_t kGrainBytes = 128 << 10;
 /// A channel's pinned memory has two of these slices for each of this many threads.
-constexpr int kMostPageCopiers = 16;
-constexpr std::size_t kSliceBytes = kStageBytes / kMostPageCopiers;
+constexpr int kMostCopiers = 16;
+constexpr std::size_t kSliceBytes = kStagingBytes / kMostCopiers;
 
-/// Two stages, so that one is filled while the other is on the bus.
+/// Two staging buffers, so that one is filled while the other is on the bus.
 struct Channel {
   Queue queues[2];
   char* pinned{nullptr};
@@ -42,7 +42,7 @@ struct Channels {
 /// Borrows a channel for one transfer.
 class Lease {
  public:
-  Lease(std::size_t stage_bytes, bool pinned) : stage_bytes_{stage_bytes} {
+  Lease(std::size_t staging_bytes, bool pinned) : staging_bytes_{staging_bytes} {
     Channels& all = All();
     std::lock_guard const lock{all.mutex};
     auto& idle = all.idle[ScopedDevice()];
@@ -51,7 +51,7 @@ class Lease {
     idle.pop_back();
     int& pinned_count = all.pinned_count[ScopedDevice()];
     if (pinned && channel_->pinned == nullptr && pinned_count < kMaxPinnedChannels) {
-      channel_->pinned = static_cast<char*>(AllocatePinned(2 * kStageBytes));
+      channel_->pinned = static_cast<char*>(AllocatePinned(2 * kStagingBytes));
       pinned_count += channel_->pinned != nullptr ? 1 : 0;
     }
   }
@@ -69,16 +69,16 @@ class Lease {
   Lease(Lease const&) = delete;
   Lease& operator=(Lease const&) = delete;
 
-  [[nodiscard]] Queue& For(std::int64_t piece) const { return channel_->queues[piece % 2]; }
+  [[nodiscard]] Queue& For(std::int64_t parcel) const { return channel_->queues[parcel % 2]; }
 
   [[nodiscard]] bool Pinned() const { return channel_->pinned != nullptr; }
 
-  char* Stage(std::int64_t piece) {
-    if (channel_->pinned != nullptr && stage_bytes_ <= kStageBytes) {
-      return channel_->pinned + piece % 2 * kStageBytes;
+  char* Staging(std::int64_t parcel) {
+    if (channel_->pinned != nullptr && staging_bytes_ <= kStagingBytes) {
+      return channel_->pinned + parcel % 2 * kStagingBytes;
     }
-    pageable_[piece % 2].resize(stage_bytes_);
-    return pageable_[piece % 2].data();
+    pageable_[parcel % 2].resize(staging_bytes_);
+    return pageable_[parcel % 2].data();
   }
 
   void Finish() const {
@@ -92,20 +92,20 @@ class Lease {
     return channels;
   }
 
-  std::size_t stage_bytes_;
+  std::size_t staging_bytes_;
   std::unique_ptr<Channel> channel_;
   std::vector<char> pageable_[2];
 };
 
 /// One thread's share of a download. It faults a page in while the page's first slices are on the
 /// bus, and then fills it while it is still in that core's cache.
-class PageCopier {
+class HugePageCopier {
  public:
-  PageCopier(Lease* lease, std::int64_t index)
+  HugePageCopier(Lease* lease, std::int64_t index)
       : queue_{lease->For(index)},
-        slices_{lease->Stage(0) + index * kSliceBytes, lease->Stage(1) + index * kSliceBytes} {}
+        slices_{lease->Staging(0) + index * kSliceBytes, lease->Staging(1) + index * kSliceBytes} {}
 
-  void Copy(char* to, char const* from, Pages const& pages, std::size_t page) {
+  void Copy(char* to, char const* from, HugePages const& pages, std::size_t page) {
     std::size_t const start = pages.Start(page);
     std::size_t const bytes = pages.Start(page + 1) - start;
     std::size_t const count = DivideUp(bytes, kSliceBytes);
@@ -133,12 +133,12 @@ class PageCopier {
   Event arrived_[2];
 };
 
-void DownloadByPages(void* to, void const* from, std::size_t bytes, int copiers, Lease* lease) {
-  Pages const pages{to, bytes};
+void DownloadByHugePages(void* to, void const* from, std::size_t bytes, int copiers, Lease* lease) {
+  HugePages const pages{to, bytes};
   std::atomic<std::size_t> next{0};
   ParallelFor(copiers, 1, copiers, [&, device = ScopedDevice()](std::int64_t index, std::int64_t) {
     DeviceScope const scope{device};
-    PageCopier copier{lease, index};
+    HugePageCopier copier{lease, index};
     for (std::size_t page = next++; page < pages.Count(); page = next++) {
       copier.Copy(static_cast<char*>(to), static_cast<char const*>(from), pages, page);
     }
@@ -151,17 +151,17 @@ void Upload(void* to, std::int64_t items, std::size_t item_bytes, int threads,
             WriteItems const& write) {
   if (items == 0 || item_bytes == 0) return;
   auto const size = static_cast<std::int64_t>(item_bytes);
-  std::int64_t const per_piece =
-      std::clamp<std::int64_t>(static_cast<std::int64_t>(kStageBytes) / size, 1, items);
-  Lease lease{per_piece * item_bytes, items * item_bytes > kSmallBytes};
-  for (std::int64_t piece = 0, first = 0; first < items; ++piece, first += per_piece) {
-    std::int64_t const count = std::min(per_piece, items - first);
-    if (piece >= 2) lease.For(piece).Wait();
-    char* stage = lease.Stage(piece);
-    ParallelFor(count, kBytesPerTask / size, threads, [&](std::int64_t begin, std::int64_t end) {
-      write(first + begin, first + end, stage + begin * size);
+  std::int64_t const per_parcel =
+      std::clamp<std::int64_t>(static_cast<std::int64_t>(kStagingBytes) / size, 1, items);
+  Lease lease{per_parcel * item_bytes, items * item_bytes > kSmallBytes};
+  for (std::int64_t parcel = 0, first = 0; first < items; ++parcel, first += per_parcel) {
+    std::int64_t const count = std::min(per_parcel, items - first);
+    if (parcel >= 2) lease.For(parcel).Wait();
+    char* staging = lease.Staging(parcel);
+    ParallelFor(count, kGrainBytes / size, threads, [&](std::int64_t begin, std::int64_t end) {
+      write(first + begin, first + end, staging + begin * size);
     });
-    lease.For(piece).Copy(static_cast<char*>(to) + first * size, stage, count * item_bytes);
+    lease.For(parcel).Copy(static_cast<char*>(to) + first * size, staging, count * item_bytes);
   }
   lease.Finish();
 }
@@ -175,10 +175,10 @@ void Upload(void* to, void const* from, std::size_t bytes, int threads) {
 
 void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(void*)> const& make,
                  std::function<void()> const& meanwhile) {
-  if (bytes > 0 && bytes <= kStageBytes) {
+  if (bytes > 0 && bytes <= kStagingBytes) {
     Lease lease{bytes, bytes > kSmallBytes};
-    make(lease.Stage(0));
-    lease.For(0).Copy(to, lease.Stage(0), bytes);
+    make(lease.Staging(0));
+    lease.For(0).Copy(to, lease.Staging(0), bytes);
     meanwhile();
     return lease.Finish();
   }
@@ -190,28 +190,29 @@ void UploadWhole(void* to, std::size_t bytes, int threads, std::function<void(vo
 
 void Download(void* to, void const* from, std::size_t bytes, int threads) {
   if (bytes == 0) return;
-  Lease lease{std::min(bytes, kStageBytes), bytes > kSmallBytes};
-  int const copiers = std::clamp(threads, 1, kMostPageCopiers);
+  Lease lease{std::min(bytes, kStagingBytes), bytes > kSmallBytes};
+  int const copiers = std::clamp(threads, 1, kMostCopiers);
   if (lease.Pinned() && bytes >= copiers * kHugePageBytes) {
-    return DownloadByPages(to, from, bytes, copiers, &lease);
+    return DownloadByHugePages(to, from, bytes, copiers, &lease);
   }
-  auto const pieces = static_cast<std::int64_t>(DivideUp(bytes, kStageBytes));
-  auto const size_of = [&](std::int64_t piece) {
-    return std::min(kStageBytes, bytes - piece * kStageBytes);
+  auto const parcels = static_cast<std::int64_t>(DivideUp(bytes, kStagingBytes));
+  auto const size_of = [&](std::int64_t parcel) {
+    return std::min(kStagingBytes, bytes - parcel * kStagingBytes);
   };
-  auto const request = [&](std::int64_t piece) {
-    lease.For(piece).Copy(lease.Stage(piece), static_cast<char const*>(from) + piece * kStageBytes,
-                          size_of(piece));
+  auto const request = [&](std::int64_t parcel) {
+    lease.For(parcel).Copy(lease.Staging(parcel),
+                           static_cast<char const*>(from) + parcel * kStagingBytes,
+                           size_of(parcel));
   };
   request(0);
-  for (std::int64_t piece = 0; piece < pieces; ++piece) {
-    if (piece + 1 < pieces) request(piece + 1);
-    lease.For(piece).Wait();
-    char const* stage = lease.Stage(piece);
-    char* out = static_cast<char*>(to) + piece * kStageBytes;
-    ParallelFor(static_cast<std::int64_t>(size_of(piece)), kBytesPerTask, threads,
+  for (std::int64_t parcel = 0; parcel < parcels; ++parcel) {
+    if (parcel + 1 < parcels) request(parcel + 1);
+    lease.For(parcel).Wait();
+    char const* staging = lease.Staging(parcel);
+    char* out = static_cast<char*>(to) + parcel * kStagingBytes;
+    ParallelFor(static_cast<std::int64_t>(size_of(parcel)), kGrainBytes, threads,
                 [&](std::int64_t begin, std::int64_t end) {
-                  std::memcpy(out + begin, stage + begin, end - begin);
+                  std::memcpy(out + begin, staging + begin, end - begin);
                 });
   }
 }

@@ -17,11 +17,11 @@ namespace {
 constexpr std::int64_t kHostChunkBytes = std::int64_t{24} << 20;
 constexpr std::int64_t kDeviceChunkBytes = std::int64_t{128} << 20;
 /// The rows of this many converted values stay in the cache while their columns are filled in.
-constexpr std::int64_t kValuesPerBlock = 8192;
+constexpr std::int64_t kValuesPerBand = 8192;
 
 /// Spends the wait for the device on the memory that its results will go to.
 void FaultUntil(runtime::Event const& event, float* results, std::size_t bytes, int threads) {
-  runtime::Pages{results, bytes}.FaultWhile(threads, [&, device = runtime::ScopedDevice()] {
+  runtime::HugePages{results, bytes}.FaultWhile(threads, [&, device = runtime::ScopedDevice()] {
     runtime::DeviceScope const scope{device};
     return !event.Reached();
   });
@@ -69,9 +69,9 @@ void RowFeed::ConvertOnHost(std::int64_t begin, std::int64_t end, float* out) co
                 (end - begin) * width * sizeof(float));
     return;
   }
-  std::int64_t const block = std::max<std::int64_t>(16, kValuesPerBlock / width);
-  for (std::int64_t first = begin; first < end; first += block) {
-    std::int64_t const last = std::min(end, first + block);
+  std::int64_t const band = std::max<std::int64_t>(16, kValuesPerBand / width);
+  for (std::int64_t first = begin; first < end; first += band) {
+    std::int64_t const last = std::min(end, first + band);
     for (std::int64_t column = 0; column < width; ++column) {
       std::int64_t const feature = features_[column];
       auto const place = [&](std::int64_t row) -> float& {
@@ -102,7 +102,7 @@ void RowFeed::Reserve(std::int64_t first_row, std::int64_t rows, ChunkBuffers* b
     buffers->sparse.Reserve(*sparse, first_row, rows);
 }
 
-Chunk RowFeed::Stage(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const {
+Chunk RowFeed::Fetch(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const {
   auto const* dense = std::get_if<DenseRows>(&table_.layout);
   if (in_place_) {
     return {static_cast<float const*>(dense->values.data) + first_row * dense->values.stride,
@@ -178,7 +178,7 @@ void RowFeed::Run(std::int64_t chunk_rows, HostOutput const& output, Compute con
       runtime::Upload(buffers.results.data(), host + i * chunk_rows * output.width, bytes_of(i),
                       threads_);
     }
-    compute(Stage(i * chunk_rows, rows_of(i), &buffers), i * chunk_rows, buffers.results.data());
+    compute(Fetch(i * chunk_rows, rows_of(i), &buffers), i * chunk_rows, buffers.results.data());
     if (chunks > 1 || fault_ahead) done[i % 2].emplace().Record();
     if (i > 0) finish(i - 1);
   }

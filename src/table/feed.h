@@ -46,7 +46,7 @@ class RowFeed {
   };
 
   void Reserve(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const;
-  Chunk Stage(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const;
+  Chunk Fetch(std::int64_t first_row, std::int64_t rows, ChunkBuffers* buffers) const;
   void ConvertOnHost(std::int64_t begin, std::int64_t end, float* out) const;
 
   Table const& table_;

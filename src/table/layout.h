@@ -1,12 +1,12 @@
 // How a quantised table lies in device memory.
 //
-// A dense row is a run of one-byte slots, in units of 16 bytes. A feature takes one slot, or
+// A dense row is a run of one-byte slots, in strips of 16 bytes. A feature takes one slot, or
 // several if it has more bins than a byte can name, and at most one of them holds its value.
 // An empty slot has the code 255. That leaves room for a 256th bin in one of two ways, whichever
 // makes rows shorter:
 //   - in a further slot, with 255 bins to each;
-//   - as the code 255 with a clear bit in the last two bytes of its unit ("masked"), which leaves
-//     14 slots to a unit. All other bits there are set.
+//   - as the code 255 with a clear bit in the last two bytes of its strip ("masked"), which leaves
+//     14 slots to a strip. All other bits there are set.
 // A table that would be mostly empty slots is kept as compressed rows of table-wide bins instead.
 #pragma once
 
@@ -17,8 +17,8 @@
 
 namespace sapwood {
 
-inline constexpr int kUnitBytes = 16;
-inline constexpr int kMaskedUnitSlots = 14;
+inline constexpr int kStripBytes = 16;
+inline constexpr int kMaskedStripSlots = 14;
 inline constexpr int kSlotCodes = 256;
 inline constexpr std::uint32_t kEmptyCode = kSlotCodes - 1;
 inline constexpr int kMissingBin = -1;
@@ -39,7 +39,7 @@ struct alignas(16) SlotLayout {
 };
 
 SAPWOOD_HOST_DEVICE std::uint32_t ByteOfSlot(std::uint32_t slot, bool masked) {
-  return masked ? slot / kMaskedUnitSlots * kUnitBytes + slot % kMaskedUnitSlots : slot;
+  return masked ? slot / kMaskedStripSlots * kStripBytes + slot % kMaskedStripSlots : slot;
 }
 
 struct BinsView {

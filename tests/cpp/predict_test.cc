@@ -149,11 +149,11 @@ TEST(Heaps, TailsAndCategories) {
   EXPECT_TRUE(view.tails != nullptr && view.sets != nullptr);
 }
 
-TEST(Heaps, WeightedClassesOverSeveralStages) {
+TEST(Heaps, WeightedClassesOverSeveralLoads) {
   TestForest forest{{15, 8, 40, 3}};
   for (int i = 0; i < 15; ++i) forest.weights.push_back(0.3F + 0.1F * static_cast<float>(i));
   HeapView const view = CheckHeaps(forest, 130);
-  EXPECT_GT(view.groups, view.groups_per_stage);
+  EXPECT_GT(view.groups, view.groups_per_load);
 }
 
 TEST(Heaps, LoneLeaves) { EXPECT_EQ(CheckHeaps(TestForest{{5, 0, 2}}, 3).depth, 1); }

@@ -25,8 +25,8 @@ std::vector<int> DecodeRow(BinsView const& view, std::vector<SlotLayout> const& 
                            std::uint8_t const* bytes) {
   std::vector<int> row(view.features, kMissingBin);
   for (std::uint32_t i = 0; i < view.row_bytes; ++i) {
-    std::uint8_t const* unit = bytes + i / kUnitBytes * kUnitBytes;
-    bool const clear = view.masked && ((unit[14] | unit[15] << 8) >> i % kUnitBytes & 1) == 0;
+    std::uint8_t const* strip = bytes + i / kStripBytes * kStripBytes;
+    bool const clear = view.masked && ((strip[14] | strip[15] << 8) >> i % kStripBytes & 1) == 0;
     EXPECT_TRUE(!clear || (bytes[i] == kEmptyCode && slots[i].bins == kSlotCodes));
     if ((view.masked && bytes[i] == kEmptyCode && !clear) || bytes[i] >= slots[i].bins) continue;
     EXPECT_EQ(row[slots[i].feature], kMissingBin) << "two slots hold one feature";

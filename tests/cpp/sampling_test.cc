@@ -98,8 +98,8 @@ class ColumnDraws {
   }
 
   /// The features that each tree keeps.
-  std::vector<std::vector<int>> Keep(ColumnStage stage, int keep,
-                                     std::vector<float> const& weights = {}, int depth = 0) {
+  std::vector<std::vector<int>> Keep(MaskOf stage, int keep, std::vector<float> const& weights = {},
+                                     int depth = 0) {
     Buffer<float> const device_weights{weights};
     SampleColumns(g_, stage, depth, keep, device_weights.data(), g_.trees);
     auto const masks = masks_[static_cast<int>(stage)].ToHost();
@@ -126,7 +126,7 @@ TEST(ColumnSample, EachStageKeepsItsCountOfTheLast) {
     std::vector<std::vector<int>> last(3, std::vector<int>(features));
     for (auto& all : last) std::iota(all.begin(), all.end(), 0);
     int keep = features;
-    for (auto const stage : {ColumnStage::kTree, ColumnStage::kLevel, ColumnStage::kNode}) {
+    for (auto const stage : {MaskOf::kTree, MaskOf::kLevel, MaskOf::kNode}) {
       keep /= 2;
       auto const kept = draws.Keep(stage, keep);
       for (std::size_t i = 0; i < kept.size(); ++i) {
@@ -135,7 +135,7 @@ TEST(ColumnSample, EachStageKeepsItsCountOfTheLast) {
       }
       last = kept;
     }
-    EXPECT_NE(draws.Keep(ColumnStage::kLevel, 2, {}, 1), draws.Keep(ColumnStage::kLevel, 2, {}, 2));
+    EXPECT_NE(draws.Keep(MaskOf::kLevel, 2, {}, 1), draws.Keep(MaskOf::kLevel, 2, {}, 2));
   }
 }
 
@@ -144,7 +144,7 @@ TEST(ColumnSample, FeaturesWinInProportionToTheirWeights) {
   ColumnDraws draws{kTrees, 4};
   for (auto const& weights : {std::vector<float>{}, std::vector<float>{1, 0, 2, 5}}) {
     std::vector<int> wins(4);
-    for (auto const& kept : draws.Keep(ColumnStage::kTree, 1, weights)) ++wins.at(kept.at(0));
+    for (auto const& kept : draws.Keep(MaskOf::kTree, 1, weights)) ++wins.at(kept.at(0));
     for (int f = 0; f < 4; ++f) {
       double const chance = weights.empty() ? 0.25 : weights[f] / 8;
       EXPECT_NEAR(wins[f], kTrees * chance, 5 * std::sqrt(kTrees * chance * (1 - chance)));

@@ -94,9 +94,9 @@ TEST_F(Downloads, FromMoreCallersThanHavePinnedMemory) {
   for (std::thread& caller : callers) caller.join();
 }
 
-TEST(Pages, AreFaultedOnlyWhileThereIsTimeAndKeepTheirValues) {
+TEST(HugePages, AreFaultedOnlyWhileThereIsTimeAndKeepTheirValues) {
   FreshMemory const memory{6};
-  runtime::Pages const pages{memory.data(), 6 * kHugePageBytes};
+  runtime::HugePages const pages{memory.data(), 6 * kHugePageBytes};
   memory.data()[5] = 42;
   pages.Fault(1);
   if (!memory.Resident(1)) GTEST_SKIP() << "Linux before 5.14 cannot fault pages in ahead of use.";
