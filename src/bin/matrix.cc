@@ -19,6 +19,7 @@ constexpr std::int64_t kSlotsPerEntry = 12;
 /// Splitting reads one byte per row. Up to this width the transpose moves fewer bytes than the rows
 /// would; beyond it histograms dwarf the split anyway.
 constexpr std::uint32_t kMaxTransposedRowBytes = 64;
+constexpr std::int64_t kTransposeAlignment = 128;
 constexpr std::int64_t kPartBytes = std::int64_t{64} << 20;
 /// What training one tree keeps for each row: gradient, margin, label, position and list entry.
 constexpr std::int64_t kTrainingBytesPerRow = 24;
@@ -185,7 +186,7 @@ void PackedMatrix::PackWhole(BinSource const& source, int threads) {
 }
 
 void PackedMatrix::AddTranspose(std::uint32_t used_bytes) {
-  std::int64_t const stride = RoundUp(view_.rows, 128);
+  std::int64_t const stride = RoundUp(view_.rows, kTransposeAlignment);
   // It only saves time.
   if (!LeavesRoomToTrain(stride * used_bytes, 2 * view_.rows)) return;
   try {

@@ -13,9 +13,6 @@
 namespace sapwood {
 namespace {
 
-constexpr int kPointChoices[] = {2, 3, 4, 6, 8};
-constexpr int kMaxPoints = 8;
-
 /// Shares that miss 1 by more than rounding take the steps that allow for it.
 constexpr float kShareTolerance = 3e-7F;
 constexpr int kTooTall = 1 << 20;

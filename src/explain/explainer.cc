@@ -14,20 +14,6 @@
 namespace sapwood {
 namespace {
 
-/// With hundreds of features a row has so many sums that the usual room holds only a few tiles.
-constexpr std::int64_t kMostSumBytes = std::int64_t{2} << 30;
-
-std::int64_t SumBytesFor(ShapProgram const& program) {
-  std::int64_t const to_fill_the_device =
-      std::int64_t{sizeof(float)} * program.effects * kShapRows * ShapBlocks();
-  if (to_fill_the_device <= kUsualSumBytes) return kUsualSumBytes;
-  // By halves, since the room decides the order of the sums, and so their last bits.
-  auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());
-  std::int64_t bytes = kMostSumBytes;
-  while (bytes > kUsualSumBytes && 2 * bytes > available) bytes /= 2;
-  return std::min(bytes, to_fill_the_device);
-}
-
 std::int64_t HostWidth(Table const& table, std::int64_t width) {
   return table.memory == Memory::kHost ? width : 0;
 }
@@ -85,8 +71,7 @@ class DeviceExplainer : public Explainer {
     Buffer<FeaturePair> const wanted{columns};
     ShapProgram const& program = Program(true);
     auto const count = static_cast<std::int64_t>(pairs.size());
-    ShapSums const sums{program, table.rows, HostWidth(table, count * outputs_),
-                        SumBytesFor(program)};
+    ShapSums const sums{program, table.rows, HostWidth(table, count * outputs_), SumRoom::kAmple};
     Stream(table, sums.ChunkRows(), {out, count * outputs_}, progress,
            [&](Chunk const& chunk, std::int64_t, float* to) {
              WritePairs(sums.Add(chunk), wanted.data(), count, to);
@@ -96,7 +81,7 @@ class DeviceExplainer : public Explainer {
   PairStrengths Strengths(Table const& table, Progress const& progress) override {
     runtime::DeviceScope const scope{model_.device};
     ShapProgram const& program = Program(true);
-    ShapSums const sums{program, table.rows, 0, SumBytesFor(program)};
+    ShapSums const sums{program, table.rows, 0, SumRoom::kAmple};
     Buffer<double> const sizes(program.column_pairs.size());
     sizes.Zero();
     Stream(table, sums.ChunkRows(), {nullptr, 0}, progress,
@@ -173,7 +158,7 @@ class DeviceExplainer : public Explainer {
 
   void Collect(ShapProgram const& program, Table const& table, ShapLayout const& layout, float* out,
                Progress const& progress) const {
-    ShapSums const sums{program, table.rows, HostWidth(table, layout.row), SumBytesFor(program)};
+    ShapSums const sums{program, table.rows, HostWidth(table, layout.row), SumRoom::kAmple};
     Stream(table, sums.ChunkRows(), {out, layout.row}, progress,
            [&](Chunk const& chunk, std::int64_t, float* to) {
              WriteShapResults(sums.Add(chunk), layout, {}, to);

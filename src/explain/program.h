@@ -77,6 +77,9 @@ enum class ShapForm : std::uint8_t {
   kHeldPairs,
 };
 
+/// The kernel is compiled for these numbers of quadrature points.
+inline constexpr int kMaxPoints = 8;
+inline constexpr int kPointChoices[] = {2, 3, 4, 6, kMaxPoints};
 /// Long paths that need fewer points than this are too rare for kernels of their own.
 inline constexpr int kLeastUnheldPoints = 4;
 /// Of the subtrees that a walk with interactions takes in registers.

@@ -7,7 +7,11 @@
 namespace sapwood {
 namespace {
 
-constexpr std::int64_t kSumsBytes = std::int64_t{192} << 20;
+constexpr std::int64_t kUsualSumBytes = std::int64_t{384} << 20;
+/// With hundreds of features a row has so many sums that the usual room holds only a few tiles.
+constexpr std::int64_t kMostSumBytes = std::int64_t{2} << 30;
+/// Of one chunk's results, where they go to the host.
+constexpr std::int64_t kHostResultBytes = std::int64_t{192} << 20;
 /// About a tenth of a second: how long a call may take to notice that it should stop.
 constexpr std::int64_t kSplitsPerProcessor = 1 << 27;
 /// Items per block that may run: enough that the last ones to finish leave little of the device
@@ -20,6 +24,17 @@ constexpr std::int64_t kMostPartialsForAccuracy = 64;
 /// partner.
 constexpr int kMostUnfoldedPartials = 8;
 constexpr std::int64_t kFloatBytes = sizeof(float);
+
+std::int64_t AmpleSumBytes(ShapProgram const& program) {
+  std::int64_t const to_fill_the_device =
+      std::int64_t{sizeof(float)} * program.effects * kShapRows * ShapBlocks();
+  if (to_fill_the_device <= kUsualSumBytes) return kUsualSumBytes;
+  // By halves, since the room decides the order of the sums, and so their last bits.
+  auto const available = static_cast<std::int64_t>(runtime::AvailableBytes());
+  std::int64_t bytes = kMostSumBytes;
+  while (bytes > kUsualSumBytes && 2 * bytes > available) bytes /= 2;
+  return std::min(bytes, to_fill_the_device);
+}
 
 /// Deals each output's walks into at most `partials` runs of about equal size, the largest first.
 std::vector<ShapTask> Deal(ShapClass const& walks, int partials, int outputs) {
@@ -79,14 +94,15 @@ std::int64_t ChunkRowsFor(std::int64_t rows, std::int64_t limit, std::int64_t ho
   std::int64_t const prompt =
       kSplitsPerProcessor * runtime::CurrentLimits().processors / (splits + 1);
   limit = std::min(limit, std::max<std::int64_t>(kShapRows, prompt));
-  if (host_width > 0) limit = std::min(limit, kSumsBytes / (kFloatBytes * host_width));
+  if (host_width > 0) limit = std::min(limit, kHostResultBytes / (kFloatBytes * host_width));
   if (rows <= limit || limit < kShapRows) return std::max<std::int64_t>(1, std::min(rows, limit));
   return RoundUp(DivideUp(rows, DivideUp(rows, limit / kShapRows * kShapRows)), kShapRows);
 }
 
 ShapSums::ShapSums(ShapProgram const& program, std::int64_t rows, std::int64_t host_width,
-                   std::int64_t sum_bytes)
+                   SumRoom room)
     : program_{program}, next_items_(program.classes.size()) {
+  std::int64_t const sum_bytes = room == SumRoom::kAmple ? AmpleSumBytes(program) : kUsualSumBytes;
   int const outputs = program.outputs;
   std::int64_t most_walks = 1;
   for (ShapClass const& walks : program.classes) {

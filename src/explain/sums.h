@@ -10,8 +10,9 @@
 
 namespace sapwood {
 
-/// The device memory that a call may give to its sums, unless it knows better.
-inline constexpr std::int64_t kUsualSumBytes = std::int64_t{384} << 20;
+/// The device memory that a call may give to its sums: a fixed amount, or enough to fill the
+/// device.
+enum class SumRoom : std::uint8_t { kUsual, kAmple };
 
 /// The rows to a chunk, for at most `limit`: whole tiles where there is room, and all about alike.
 /// A row leaves `host_width` floats for the host, and costs as much as `splits` splits of a walk.
@@ -21,7 +22,7 @@ std::int64_t ChunkRowsFor(std::int64_t rows, std::int64_t limit, std::int64_t ho
 class ShapSums {
  public:
   ShapSums(ShapProgram const& program, std::int64_t rows, std::int64_t host_width,
-           std::int64_t sum_bytes = kUsualSumBytes);
+           SumRoom room = SumRoom::kUsual);
 
   [[nodiscard]] std::int64_t ChunkRows() const { return chunk_rows_; }
   /// Queues the walks. The view holds for the kernels queued before the next call.

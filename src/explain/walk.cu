@@ -1,12 +1,16 @@
+#include <iterator>
+
 #include "explain/kernels.h"
 #include "explain/walker.cuh"
 
 namespace sapwood {
 namespace {
 
-constexpr int kBlocksPerProcessor = 8;
+constexpr int kMostShapBlocksPerProcessor = 8;
 /// Beyond this a tile leaves room for too few blocks.
 constexpr int kMaxTiledColumns = 64;
+constexpr std::size_t kLeastTilesPerProcessor = 2;
+/// A longer path is kept in device memory.
 constexpr int kMaxSharedPathLevels = 24;
 
 /// The most that leave a thread enough registers for vectors of `width` floats.
@@ -75,7 +79,7 @@ void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, ShapForm form)
   if constexpr (kOutputs == 1) {
     std::size_t const bytes = kShapItemBytes + 2 * sizeof(float) * kShapRows * work.columns;
     if (work.sets == nullptr && work.columns <= kMaxTiledColumns &&
-        2 * bytes <= runtime::CurrentLimits().shared_bytes) {
+        kLeastTilesPerProcessor * bytes <= runtime::CurrentLimits().shared_bytes) {
       Launch(Explain<kPoints, 1, ShapMode::kTiled>{work, scratch_bytes}, blocks, bytes);
       return;
     }
@@ -83,9 +87,18 @@ void LaunchClass(ShapWork const& work, std::size_t scratch_bytes, ShapForm form)
   Launch(Explain<kPoints, kOutputs, ShapMode::kWide>{work, scratch_bytes}, blocks, kShapItemBytes);
 }
 
+template <std::size_t kChoice = 0>
+void LaunchScalar(ShapWork const& work, std::size_t scratch_bytes, ShapClass const& walks) {
+  if constexpr (kChoice + 1 < std::size(kPointChoices)) {
+    if (walks.points != kPointChoices[kChoice])
+      return LaunchScalar<kChoice + 1>(work, scratch_bytes, walks);
+  }
+  LaunchClass<kPointChoices[kChoice], 1>(work, scratch_bytes, walks.form);
+}
+
 }  // namespace
 
-int ShapBlocks() { return kBlocksPerProcessor * runtime::CurrentLimits().processors; }
+int ShapBlocks() { return kMostShapBlocksPerProcessor * runtime::CurrentLimits().processors; }
 
 int ResidentShapBlocks(ShapClass const& walks) {
   ShapMode const mode = walks.form == ShapForm::kHeldPairs ? ShapMode::kHeldPairs : ShapMode::kWide;
@@ -104,18 +117,7 @@ void AddShapSums(ShapWork const& work, ShapClass const& walks) {
   std::size_t const scratch_bytes = ShapScratchBytesPerBlock(walks);
   if (walks.vector)
     return LaunchClass<kVectorPoints, kOutputsPerWalk>(work, scratch_bytes, walks.form);
-  switch (walks.points) {
-    case 2:
-      return LaunchClass<2, 1>(work, scratch_bytes, walks.form);
-    case 3:
-      return LaunchClass<3, 1>(work, scratch_bytes, walks.form);
-    case 4:
-      return LaunchClass<4, 1>(work, scratch_bytes, walks.form);
-    case 6:
-      return LaunchClass<6, 1>(work, scratch_bytes, walks.form);
-    default:
-      return LaunchClass<8, 1>(work, scratch_bytes, walks.form);
-  }
+  LaunchScalar(work, scratch_bytes, walks);
 }
 
 }  // namespace sapwood

@@ -45,7 +45,7 @@ struct Admit {
     auto* fresh_count = SharedMemory<std::uint32_t>();
     Contender* old = a.max_splits <= kMaxSharedSplits
                          ? SharedMemory<Contender>() + 1
-                         : a.contenders + std::int64_t{3} * tree * a.max_splits;
+                         : a.contenders + std::int64_t{kContendersPerSplit} * tree * a.max_splits;
     Contender* fresh = old + a.max_splits;
     std::int32_t* order = a.order + std::int64_t{tree} * a.max_splits;
     int const olds = g.tree_states[tree].admitted;
@@ -93,8 +93,10 @@ struct Admit {
 void AdmitSplits(GrowView const& g, int depth, Admission const& admission) {
   if (admission.max_splits == 0) return;
   int const in_shared = admission.max_splits <= Admit::kMaxSharedSplits ? admission.max_splits : 0;
-  int const threads = RoundUp(Min(3 * Min(admission.max_splits, 1024), Admit::kThreads), 64);
-  Launch(Admit{g, depth, admission}, g.trees, sizeof(Contender) * (1 + 3 * in_shared), threads);
+  int const contenders = kContendersPerSplit * Min(admission.max_splits, Admit::kThreads);
+  int const threads = RoundUp(Min(contenders, Admit::kThreads), kMaxWaveSize);
+  Launch(Admit{g, depth, admission}, g.trees,
+         sizeof(Contender) * (1 + kContendersPerSplit * in_shared), threads);
 }
 
 }  // namespace sapwood

@@ -1,4 +1,6 @@
 // Scoring categorical splits, from the prefix sums that grow/score.cu leaves.
+#include <algorithm>
+
 #include "grow/filter.h"
 #include "grow/gain.h"
 #include "grow/stages.h"
@@ -9,7 +11,12 @@
 namespace sapwood {
 namespace {
 
+/// A feature with more is sorted in device memory.
 constexpr std::uint32_t kMaxSharedCategories = 2048;
+constexpr std::uint32_t kCategoriesPerThread = 4;
+/// The grid has this many blocks for each processor, if their scratch memory fits the budget.
+constexpr std::size_t kCategoryBlocksPerProcessor = 16;
+constexpr std::size_t kCategoryScratchBytes = std::size_t{32} << 20;
 
 struct alignas(16) Ranked {
   double score;
@@ -157,8 +164,9 @@ struct ScoreSets {
 
 template <typename Judge>
 void LaunchSets(GrowView const& g, Pass const& pass, CategoryScratch const& scratch) {
-  int const threads = Min(ScoreSets<Judge>::kThreads,
-                          RoundUp(static_cast<int>(DivideUp(scratch.max_bins, 4U)), 64));
+  int const threads = Min(
+      ScoreSets<Judge>::kThreads,
+      RoundUp(static_cast<int>(DivideUp(scratch.max_bins, kCategoriesPerThread)), kMaxWaveSize));
   Launch(ScoreSets<Judge>{g, pass, scratch},
          Min<std::int64_t>(scratch.blocks, std::int64_t{2} * pass.max_jobs * g.categorical_count),
          sizeof(Totals) + sizeof(Ranked) * Min(scratch.max_bins, kMaxSharedCategories), threads);
@@ -169,6 +177,12 @@ void LaunchSets(GrowView const& g, Pass const& pass, CategoryScratch const& scra
 std::size_t CategoryScratchBytesPerBlock(std::uint32_t max_bins, int targets) {
   static_assert(sizeof(Ranked) == sizeof(Sum));
   return sizeof(Sum) * max_bins * (1 + targets);
+}
+
+int CategoryBlocks(runtime::Limits const& limits, std::size_t scratch_bytes_per_block) {
+  return static_cast<int>(std::clamp<std::size_t>(kCategoryScratchBytes / scratch_bytes_per_block,
+                                                  1,
+                                                  kCategoryBlocksPerProcessor * limits.processors));
 }
 
 void ScoreCategories(GrowView const& g, Pass const& pass, CategoryScratch const& scratch) {

@@ -12,6 +12,7 @@ namespace {
 /// as the rate, and the lowest `keep` win: a draw without replacement. Bisection finds the cut-off.
 struct DrawColumns {
   static constexpr int kThreads = 1024;
+  static constexpr int kFeaturesPerThread = 4;
   GrowView g;
   MaskOf owner;
   int depth;
@@ -79,10 +80,10 @@ struct DrawColumns {
 
 void SampleColumns(GrowView const& g, MaskOf owner, int depth, int keep, float const* weights,
                    std::int64_t max_nodes) {
-  constexpr int kFeaturesPerThread = 4;
   auto const& limits = runtime::CurrentLimits();
-  int const threads = Min(DrawColumns::kThreads,
-                          RoundUp(DivideUp(g.bins.features, kFeaturesPerThread), limits.wave_size));
+  int const threads =
+      Min(DrawColumns::kThreads,
+          RoundUp(DivideUp(g.bins.features, DrawColumns::kFeaturesPerThread), limits.wave_size));
   std::int64_t const resident = limits.processors * DivideUp(limits.threads_per_processor, threads);
   Launch(DrawColumns{g, owner, depth, static_cast<std::uint32_t>(keep), weights},
          Min<std::int64_t>(owner == MaskOf::kNode ? max_nodes : g.trees, resident),

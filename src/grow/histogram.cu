@@ -323,11 +323,11 @@ struct BuildSparse {
 }  // namespace
 
 void BuildHistograms(GrowView const& g, Pass const& pass, std::int64_t entries) {
-  BuildGrid const grid{g, pass};
-
+  BuildGrid const grid{runtime::CurrentLimits(), g, pass};
   if (g.bins.dense == nullptr) {
     int team_bits = 0;
-    while (team_bits < 5 && g.bins.rows << (team_bits + 1) <= entries) ++team_bits;
+    while (team_bits < kMostSparseTeamBits && g.bins.rows << (team_bits + 1) <= entries)
+      ++team_bits;
     auto const bytes =
         static_cast<std::uint32_t>(Min(sizeof(Sum) * g.bins.total_bins, kAccumulatorsBytes));
     Launch(BuildSparse{g, bytes, team_bits}, grid.blocks, bytes, grid.threads);

@@ -5,11 +5,6 @@
 namespace sapwood {
 namespace {
 
-/// Clearing and flushing a block's accumulators costs about as much as adding this many rows.
-constexpr std::uint32_t kLeastPieceRows = 1024;
-/// With more nodes than blocks, pieces are cut this much finer, to even out the blocks' loads.
-constexpr int kPiecesPerBlock = 4;
-
 /// Block 0 cuts the pass into pieces. The others clear the histograms that will be built.
 struct Prepare {
   static constexpr int kThreads = 256;
@@ -150,15 +145,16 @@ struct Prepare {
 }  // namespace
 
 std::size_t MaxPieces(std::size_t jobs) {
-  return 2 * jobs + std::size_t{2} * kPiecesPerBlock * runtime::CurrentLimits().processors + 1;
+  std::size_t const blocks = kMostBuildBlocksPerProcessor * runtime::CurrentLimits().processors;
+  return 2 * jobs + kPiecesPerBlock * blocks + 1;
 }
 
 void PreparePass(GrowView const& g, Pass const& pass) {
   std::int64_t const spans =
       DivideUp(std::int64_t{g.bins.total_bins} * g.targets, Prepare::kClearedPerBlock);
   std::int64_t const cleared = g.bins.first_row == 0 ? spans * pass.max_jobs * pass.Sides() : 0;
-  Launch(Prepare{g, pass, BuildGrid{g, pass}.blocks}, 1 + ResidentBlocks<Prepare>(cleared, 1),
-         sizeof(Prepare::Shared));
+  Launch(Prepare{g, pass, BuildGrid{runtime::CurrentLimits(), g, pass}.blocks},
+         1 + ResidentBlocks<Prepare>(cleared, 1), sizeof(Prepare::Shared));
 }
 
 }  // namespace sapwood

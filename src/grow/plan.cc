@@ -17,12 +17,19 @@ constexpr std::int64_t kSharedBudgetBytes = std::int64_t{768} << 20;
 /// One tree's histograms never take more, whatever its depth.
 constexpr std::int64_t kMaxHistogramBytes = std::int64_t{4} << 30;
 constexpr std::int64_t kMaxHistograms = 4096;
+/// If a level's histograms do not all fit, two in this many of those that do are scratch.
+constexpr std::int64_t kHistogramsPerScratchPair = 8;
+/// A guess, for a tree whose size has no useful bound.
+constexpr std::int64_t kNodesPerHistogram = 64;
 /// Below this many rows, reading each feature from the rows beats moving a histogram.
 constexpr double kSmallRows = 512;
+/// Sampling features raises that in proportion, down to this share of them.
+constexpr float kLeastShareRead = 0.125F;
 /// Small jobs cost two launches a level, so they start once a level's histograms are this large.
 constexpr std::int64_t kSmallJobsFromBytes = std::int64_t{32} << 20;
 /// An all-reduce may cost milliseconds whatever its size, so a level is cut into several only where
-/// one message would take more than a sixteenth of free memory, within these bounds.
+/// one message would take more than its share of free memory, within these bounds.
+constexpr std::int64_t kFreeBytesPerMessageByte = 16;
 constexpr std::int64_t kLeastMessageBytes = std::int64_t{64} << 20;
 constexpr std::int64_t kMostMessageBytes = std::int64_t{1} << 30;
 
@@ -88,7 +95,8 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
       3 * std::min<std::int64_t>(all_rows / 2, max_splits >= 0 ? max_splits : all_rows) + 1;
   bool const all_rows_here = !extent.distributed && !matrix.Paged();
   if (all_rows_here && matrix.OneSlotEach() && max_categories == 0 && !params.vector_leaves) {
-    double const read = std::max(0.125F, params.colsample_bylevel * params.colsample_bynode);
+    double const read =
+        std::max(kLeastShareRead, params.colsample_bylevel * params.colsample_bynode);
     small_rows = static_cast<std::uint32_t>(kSmallRows / read);
     std::int64_t const from_bytes =
         TestSetting("_SAPWOOD_SMALL_JOBS_FROM_BYTES", kSmallJobsFromBytes);
@@ -109,7 +117,8 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
   // The gradients have yet to take their share.
   std::int64_t const available =
       extent.least_bytes - extent.most_rows * params.outputs * std::int64_t{sizeof(Gradient)};
-  message_bytes = std::clamp(available / 16, kLeastMessageBytes, kMostMessageBytes);
+  message_bytes =
+      std::clamp(available / kFreeBytesPerMessageByte, kLeastMessageBytes, kMostMessageBytes);
   std::int64_t const row_bytes =
       extent.most_rows * 2 * static_cast<std::int64_t>(sizeof(std::uint32_t));
   std::int64_t const histogram_bytes =
@@ -117,7 +126,8 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
                std::max<std::int64_t>(0, available - row_bytes) / 2);
   std::int64_t const affordable = std::min(kMaxHistograms, histogram_bytes / bytes_each);
   if (histograms > affordable) {
-    scratch_histograms = static_cast<std::uint32_t>(2 * std::max<std::int64_t>(1, affordable / 8));
+    scratch_histograms = static_cast<std::uint32_t>(
+        2 * std::max<std::int64_t>(1, affordable / kHistogramsPerScratchPair));
     kept_histograms =
         static_cast<std::uint32_t>(std::max<std::int64_t>(1, affordable - scratch_histograms));
     return;
@@ -129,7 +139,8 @@ GrowPlan::GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent 
                                 (params.colsample_bynode < 1 ? cuts.categorical.size() / 8 : 0));
   bounded = all_rows_here && max_depth > 0 && max_depth <= kMaxBoundedDepth &&
             NodesInAll() * node_bytes <= budget / 2;
-  std::int64_t const nodes = bounded ? NodesInAll() : std::min(2 * all_rows, 64 * histograms);
+  std::int64_t const nodes =
+      bounded ? NodesInAll() : std::min(2 * all_rows, kNodesPerHistogram * histograms);
   std::int64_t const fit = budget / (histograms * bytes_each + row_bytes + nodes * node_bytes);
   std::int64_t const batches = DivideUp<std::int64_t>(total_trees, std::max<std::int64_t>(1, fit));
   trees_in_flight = static_cast<int>(DivideUp<std::int64_t>(total_trees, batches));

@@ -22,6 +22,10 @@ struct Extent {
 Extent AgreeOnExtent(PackedMatrix const& matrix, Peers* peers);
 
 struct GrowPlan {
+  /// The room that each tree starts with, in all and in one level, unless the plan is `bounded`.
+  static constexpr std::int64_t kFirstNodes = 4096;
+  static constexpr std::int64_t kFirstLevelNodes = 512;
+
   GrowPlan(PackedMatrix const& matrix, GrowParams const& params, Extent const& extent);
 
   /// Bounds for one tree.

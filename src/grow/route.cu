@@ -7,6 +7,10 @@ namespace {
 
 /// Beyond this many nodes a tile has too few rows in each for shared counters to pay.
 constexpr std::int64_t kMaxSharedCounters = 2048;
+/// In rows per processor. Long tiles reserve less often, but need enough rows to fill the device
+/// several times over. Short ones are best only if all of them run at once.
+constexpr std::int64_t kShortUpToRows = 1 << 12;
+constexpr std::int64_t kLongFromRows = 1 << 14;
 
 /// A block owns one tile of rows in one tree. Rows never move: they are visited in order, so every
 /// read is nearly contiguous, and only the numbers of those that will be read again are listed.
@@ -88,18 +92,19 @@ void LaunchPartition(GrowView const& g, int depth, std::int64_t max_nodes) {
          counters * (sizeof(std::int64_t) + sizeof(std::uint32_t)));
 }
 
+template <bool kOneSlotEach>
+constexpr auto kShortTiles = LaunchPartition<kOneSlotEach, 4, 1>;
+constexpr auto kMediumTiles = LaunchPartition<true, 8, 1>;
+template <bool kOneSlotEach>
+constexpr auto kLongTiles = LaunchPartition<kOneSlotEach, 4, 4>;
+
 }  // namespace
 
 void RouteRows(GrowView const& g, int depth, std::int64_t max_nodes) {
-  // Long tiles reserve less often, but need enough rows to fill the device several times over.
-  // Short ones are best only if all of them run at once.
-  constexpr std::int64_t kLongFromRows = 1 << 14;
-  constexpr std::int64_t kShortUpToRows = 1 << 12;
   std::int64_t const rows = g.trees * g.bins.RowsHere() / runtime::CurrentLimits().processors;
-  auto* launch = g.one_slot_each ? LaunchPartition<true, 4, 1> : LaunchPartition<false, 4, 1>;
-  if (rows > kShortUpToRows && g.one_slot_each) launch = LaunchPartition<true, 8, 1>;
-  if (rows >= kLongFromRows)
-    launch = g.one_slot_each ? LaunchPartition<true, 4, 4> : LaunchPartition<false, 4, 4>;
+  auto* launch = g.one_slot_each ? kShortTiles<true> : kShortTiles<false>;
+  if (rows > kShortUpToRows && g.one_slot_each) launch = kMediumTiles;
+  if (rows >= kLongFromRows) launch = g.one_slot_each ? kLongTiles<true> : kLongTiles<false>;
   launch(g, depth, max_nodes);
 }
 

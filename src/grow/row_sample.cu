@@ -11,6 +11,7 @@ namespace {
 
 /// Sizes are counted by their exponent and the first four bits after it.
 constexpr int kDroppedBits = 19;
+static_assert(kMagnitudeCounts == 1 << (31 - kDroppedBits));
 
 SAPWOOD_DEVICE float Size(GrowView const& g, Gradient const* values, std::int64_t row, int column) {
   constexpr float kHessianWeight = 0.1F;

@@ -1,4 +1,5 @@
 // Scoring numeric splits. A wave takes one feature of a node at a time, and a lane one bin.
+#include <algorithm>
 #include <type_traits>
 
 #include "grow/feature_splits.cuh"
@@ -12,6 +13,11 @@ namespace sapwood {
 namespace {
 
 constexpr int kScoreThreads = 128;
+/// Several times the waves that are resident, so that uneven features even out.
+constexpr std::size_t kScoringTasksPerProcessor = 128;
+/// Fewer tasks are made if their candidates would take more.
+constexpr std::size_t kCandidateBytes = std::size_t{32} << 20;
+constexpr int kScanLoadsInFlight = 8;
 
 /// Calls `use(bin, prefix, whole)` with the inclusive prefix sums of `built`, and with the entries
 /// of `rest` if there is one. The wave must sync before lanes read what others stored.
@@ -115,7 +121,7 @@ struct ScoreStored {
       if (copy != nullptr) {
         ScanSlot(own, rest, layout.bins, copy + side * kSlotCodes, use);
       } else {
-        ScanBins<8>(own, rest, layout.bins, use);
+        ScanBins<kScanLoadsInFlight>(own, rest, layout.bins, use);
       }
     }
     SyncWave();  // Lanes read each other's prefix sums.
@@ -249,6 +255,13 @@ std::int64_t ScoreBlocks(GrowView const& g, Pass const& pass, int items_per_task
 }
 
 }  // namespace
+
+std::uint32_t ScoringTasks(runtime::Limits const& limits, int targets, int set_words) {
+  // A numeric and a categorical candidate for each of two siblings.
+  std::size_t const per_task = 4 * (sizeof(Sum) * targets + sizeof(float) * set_words);
+  return std::clamp<std::size_t>(kCandidateBytes / per_task, 1,
+                                 kScoringTasksPerProcessor * limits.processors);
+}
 
 void ScoreHistograms(GrowView const& g, Pass const& pass) {
   if (g.rules.vector_leaves) {

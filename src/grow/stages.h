@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "grow/state.h"
+#include "runtime/device.h"
 
 namespace sapwood {
 
@@ -72,6 +73,8 @@ void BuildHistograms(GrowView const& g, Pass const& pass, std::int64_t entries);
 
 // score.cu
 
+/// For `GrowView::scoring_tasks`.
+std::uint32_t ScoringTasks(runtime::Limits const& limits, int targets, int set_words);
 /// Turns the histograms into prefix sums, derives the siblings', and scores numeric features.
 void ScoreHistograms(GrowView const& g, Pass const& pass);
 void ScoreRows(GrowView const& g, Pass const& pass);
@@ -84,6 +87,7 @@ struct CategoryScratch {
   int blocks;
 };
 std::size_t CategoryScratchBytesPerBlock(std::uint32_t max_bins, int targets);
+int CategoryBlocks(runtime::Limits const& limits, std::size_t scratch_bytes_per_block);
 void ScoreCategories(GrowView const& g, Pass const& pass, CategoryScratch const& scratch);
 
 // advance.cu
@@ -101,11 +105,13 @@ void AdvanceNodes(GrowView const& g, Pass const& pass, Advance const& advance);
 
 // admit.cu
 
+/// Each split that is in the tree so far competes with its two children.
+inline constexpr int kContendersPerSplit = 3;
 struct Admission {
   int max_splits;
   bool best_first;
   std::int32_t* order;    ///< Trees x max_splits.
-  Contender* contenders;  ///< Trees x 3 x max_splits.
+  Contender* contenders;  ///< Trees x kContendersPerSplit x max_splits.
 };
 /// Ranks the splits at `depth` among the earlier ones, in the order that XGBoost would take them.
 void AdmitSplits(GrowView const& g, int depth, Admission const& admission);

@@ -22,6 +22,8 @@ constexpr std::size_t kBlindCopyBytes = std::size_t{128} << 10;
 /// A round started early is wasted at the end of a fit. So that begins only when the rounds so far
 /// would have repaid one: a turn of the host takes about as long as this many bytes of rows.
 constexpr std::int64_t kBytesPerHostTurn = std::int64_t{10} << 20;
+/// What an entry of a sparse row counts as in that.
+constexpr std::int64_t kBytesPerSparseEntry = 16;
 
 char const* ReasonFor(Refusal refusal) {
   return refusal == Refusal::kNotFinite
@@ -143,8 +145,8 @@ class DeviceTrainer : public Trainer {
   }
 
   [[nodiscard]] bool WorthStartingEarly() const {
-    std::int64_t const bytes =
-        g_.bins.dense != nullptr ? plan_.rows * g_.bins.row_bytes : 16 * matrix_->Entries();
+    std::int64_t const bytes = g_.bins.dense != nullptr ? plan_.rows * g_.bins.row_bytes
+                                                        : kBytesPerSparseEntry * matrix_->Entries();
     return rounds_ * kBytesPerHostTurn >= bytes * plan_.total_trees * plan_.targets;
   }
 

@@ -8,15 +8,6 @@
 #include "sapwood/error.h"
 
 namespace sapwood {
-namespace {
-
-/// Several times the waves that are resident, so that uneven features even out.
-constexpr int kScoringTasksPerProcessor = 128;
-constexpr std::size_t kCandidateBytes = std::size_t{32} << 20;
-constexpr int kCategoryBlocksPerProcessor = 16;
-constexpr std::size_t kCategoryScratchBytes = std::size_t{32} << 20;
-
-}  // namespace
 
 Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowPlan const& plan)
     : feature_weights{params.feature_weights},
@@ -52,17 +43,14 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
   positions_ = Buffer<std::byte>(trees * plan.rows * (view.wide_positions ? 4 : 2));
   view.positions = positions_.data();
 
-  int const processors = runtime::CurrentLimits().processors;
-  std::size_t const per_task = 4 * (sizeof(Sum) * plan.targets + sizeof(float) * plan.set_words);
-  view.scoring_tasks = std::clamp<std::size_t>(kCandidateBytes / per_task, 1,
-                                               std::size_t{kScoringTasksPerProcessor} * processors);
+  runtime::Limits const& limits = runtime::CurrentLimits();
+  view.scoring_tasks = ScoringTasks(limits, plan.targets, plan.set_words);
   DescribeFeatures(matrix.HostCuts(), params);
   if (view.categorical_count > 0) {
     std::size_t const bytes = CategoryScratchBytesPerBlock(plan.max_categories, plan.targets);
-    std::size_t const blocks = std::clamp<std::size_t>(
-        kCategoryScratchBytes / bytes, 1, std::size_t{kCategoryBlocksPerProcessor} * processors);
+    int const blocks = CategoryBlocks(limits, bytes);
     category_scratch_ = Buffer<std::byte>(blocks * bytes);
-    category_scratch = {category_scratch_.data(), plan.max_categories, static_cast<int>(blocks)};
+    category_scratch = {category_scratch_.data(), plan.max_categories, blocks};
   }
 
   view.filter.words = DivideUp(view.bins.features, 32);
@@ -73,15 +61,14 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
 
   if (plan.max_splits >= 0) {
     order_ = Buffer<std::int32_t>(trees * plan.max_splits);
-    contenders_ = Buffer<Contender>(3 * trees * plan.max_splits);
+    contenders_ = Buffer<Contender>(kContendersPerSplit * trees * plan.max_splits);
     admission = {plan.max_splits, params.best_first, order_.data(), contenders_.data()};
   }
 
-  constexpr std::int64_t kFirstLevelNodes = 512;
   if (plan.bounded) {
     Reserve(trees * plan.NodesInAll(), trees * plan.NodesAt(plan.max_depth - 1));
   } else {
-    Reserve(trees * 8 * kFirstLevelNodes, trees * kFirstLevelNodes);
+    Reserve(trees * GrowPlan::kFirstNodes, trees * GrowPlan::kFirstLevelNodes);
   }
 }
 

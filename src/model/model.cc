@@ -21,12 +21,6 @@ namespace sapwood {
 namespace {
 
 constexpr std::int64_t kResultBytes = std::int64_t{64} << 20;
-/// Heaps need a row for each thread, and enough steps to repay coding each column. With 28 columns,
-/// 20 trees of depth 16 gain a sixth from them.
-constexpr std::int64_t kHeapRowsPerProcessor = 64;
-constexpr double kLeastHeapStepsPerColumn = 10;
-/// Making heaps costs about as much per node as they save on this many steps of a walk.
-constexpr double kStepsSavedPerNode = 2000;
 
 /// The latest thing made for a range of trees and their weights.
 template <typename T>
@@ -193,7 +187,7 @@ class DeviceModel : public Model {
   std::shared_ptr<HeapForest const> HeapsFor(std::int64_t rows, TreeRange const& range,
                                              int threads) {
     if (range.begin == range.end ||
-        rows < kHeapRowsPerProcessor * runtime::CurrentLimits().processors) {
+        rows < HeapTuning::kLeastRowsPerProcessor * runtime::CurrentLimits().processors) {
       return nullptr;
     }
     double steps = 0;
@@ -203,8 +197,8 @@ class DeviceModel : public Model {
       nodes += static_cast<double>(forest_.Trees()[i].nodes.size());
     }
     double const saved = heaps_.NoteWork(range, steps * static_cast<double>(rows));
-    bool const pays = saved >= kStepsSavedPerNode * nodes &&
-                      steps >= kLeastHeapStepsPerColumn * forest_.Columns();
+    bool const pays = saved >= HeapTuning::kStepsSavedPerNode * nodes &&
+                      steps >= HeapTuning::kLeastStepsPerColumn * forest_.Columns();
     if (TestSetting("_SAPWOOD_HEAPS", pays ? 1 : 0) == 0) return nullptr;
     return heaps_.Get(range, [&] { return HeapForest::Make(forest_, range, threads); });
   }

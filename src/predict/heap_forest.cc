@@ -16,15 +16,6 @@ namespace sapwood {
 namespace {
 
 constexpr std::uint32_t kMaxCodes = 0xfff0;
-constexpr int kMaxHeapDepth = 12;
-/// Above this a heap that still needs tails costs more to load than it saves.
-constexpr int kMaxTailedDepth = 10;
-constexpr std::size_t kLoadBytes = 16 << 10;
-/// Two such blocks share a processor's registers, and one walks while the other loads.
-constexpr int kUsualBlockRows = 640;
-/// Following tails takes more registers.
-constexpr int kTailedBlockRows = 512;
-constexpr int kLeastBlockRows = 256;
 
 /// What the trees ask of each column.
 struct Demands {
@@ -79,23 +70,25 @@ std::optional<Demands> Survey(Forest const& forest, TreeRange const& range, int 
 }
 
 /// Chooses the heaps' depth and the block's shape. False if they do not fit.
-bool Shape(int deepest, std::int64_t mean_leaves, HeapView* view) {
+bool Shape(runtime::Limits const& limits, int deepest, std::int64_t mean_leaves, HeapView* view) {
+  using T = HeapTuning;
   int filled = 1;  // The depth that an average tree would about fill.
   while (std::int64_t{1} << filled < mean_leaves) ++filled;
-  bool const whole = deepest <= std::min(kMaxHeapDepth, std::max(8, filled + 2));
-  std::size_t const room = runtime::CurrentLimits().shared_bytes;
-  int const usual_rows = whole ? kUsualBlockRows : kTailedBlockRows;
+  bool const whole =
+      deepest <= std::min(T::kMaxDepth, std::max(T::kAlwaysWholeDepth, filled + T::kSpareLevels));
+  std::size_t const room = limits.shared_bytes;
+  int const usual_rows = whole ? T::kUsualBlockRows : T::kTailedBlockRows;
   std::size_t const row_bytes = sizeof(std::uint32_t) * view->column_count;
-  for (view->depth = whole ? std::max(1, deepest) : std::min(kMaxTailedDepth, filled + 1);
+  for (view->depth = whole ? std::max(1, deepest) : std::min(T::kMaxTailedDepth, filled + 1);
        view->depth > 0; --view->depth) {
     std::size_t const group_bytes = sizeof(std::uint32_t) * view->GroupWords();
-    view->groups_per_load = static_cast<int>(std::max<std::size_t>(1, kLoadBytes / group_bytes));
+    view->groups_per_load = static_cast<int>(std::max<std::size_t>(1, T::kLoadBytes / group_bytes));
     std::size_t const load_bytes = view->groups_per_load * group_bytes;
-    if (load_bytes + kLeastBlockRows * row_bytes > room) continue;
+    if (load_bytes + T::kLeastBlockRows * row_bytes > room) continue;
     bool const shares = 2 * (load_bytes + usual_rows * row_bytes) < room;
-    view->block_rows = shares ? usual_rows
-                              : static_cast<int>(std::min<std::size_t>(
-                                    1024, (room - load_bytes) / row_bytes / 64 * 64));
+    auto const fitting = static_cast<int>((room - load_bytes) / row_bytes);
+    view->block_rows =
+        shares ? usual_rows : std::min(kMaxBlockThreads, fitting / kMaxWaveSize * kMaxWaveSize);
     return true;
   }
   return false;
@@ -207,7 +200,7 @@ std::unique_ptr<HeapForest> HeapForest::Make(Forest const& forest, TreeRange con
   HeapView& view = result->view_;
   view.column_count = forest.Columns();
   view.outputs = forest.Outputs();
-  if (!Shape(deepest, nodes / 2 / (range.end - range.begin), &view)) {
+  if (!Shape(runtime::CurrentLimits(), deepest, nodes / 2 / (range.end - range.begin), &view)) {
     return nullptr;
   }
   std::optional<Demands> const surveyed = Survey(forest, range, threads);

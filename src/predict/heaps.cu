@@ -8,7 +8,7 @@ namespace {
 /// A thread owns a row, and the block brings the heaps through shared memory a load at a time.
 template <bool kCategorical, bool kTails>
 struct HeapWalk {
-  static constexpr int kThreads = 1024;
+  static constexpr int kThreads = kMaxBlockThreads;
   HeapView h;
   Chunk chunk;
   float* margins;
@@ -157,7 +157,8 @@ template <bool kCategorical, bool kTails>
 void LaunchHeaps(HeapView const& heaps, Chunk const& chunk, float* margins) {
   // Few rows go in smaller blocks, so that every processor has some.
   HeapView shaped = heaps;
-  auto const even = RoundUp(DivideUp(chunk.rows, runtime::CurrentLimits().processors), 64);
+  auto const even =
+      RoundUp(DivideUp(chunk.rows, runtime::CurrentLimits().processors), kMaxWaveSize);
   shaped.block_rows = static_cast<int>(Min<std::int64_t>(heaps.block_rows, even));
   Launch(HeapWalk<kCategorical, kTails>{shaped, chunk, margins},
          DivideUp(chunk.rows, shaped.block_rows), shaped.SharedBytes(), shaped.block_rows);

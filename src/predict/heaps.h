@@ -21,6 +21,29 @@ inline constexpr int kHeapsPerGroup = 4;
 /// Marks a node whose upper half is where its set starts, counted from its tree's first set.
 inline constexpr std::uint32_t kHeapCategorical = 0x8000;
 
+struct HeapTuning {
+  /// Heaps need a row for each thread, and enough steps to repay coding each column. With 28
+  /// columns, 20 trees of depth 16 gain a sixth from them.
+  static constexpr std::int64_t kLeastRowsPerProcessor = 64;
+  static constexpr double kLeastStepsPerColumn = 10;
+  /// Making heaps costs about as much per node as they save on this many steps of a walk.
+  static constexpr double kStepsSavedPerNode = 2000;
+
+  /// A heap holds whole trees of up to `kAlwaysWholeDepth` levels, and up to `kMaxDepth` if that is
+  /// at most `kSpareLevels` more than an average tree would fill.
+  static constexpr int kAlwaysWholeDepth = 8;
+  static constexpr int kSpareLevels = 2;
+  static constexpr int kMaxDepth = 12;
+  /// Above this a heap that still needs tails costs more to load than it saves.
+  static constexpr int kMaxTailedDepth = 10;
+  static constexpr std::size_t kLoadBytes = 16 << 10;  ///< Of heaps, in shared memory at once.
+
+  /// Two such blocks share a processor's registers, and one walks while the other loads.
+  static constexpr int kUsualBlockRows = 640;
+  static constexpr int kTailedBlockRows = 512;  ///< Following tails takes more registers.
+  static constexpr int kLeastBlockRows = 256;
+};
+
 struct HeapColumn {
   std::uint32_t first_threshold;
   std::uint32_t thresholds;

@@ -8,12 +8,53 @@ namespace {
 
 constexpr int kTreesInFlight = 4;
 
+struct WalkShape {
+  bool tiled;  ///< The block's rows are copied to shared memory.
+  int row_bits;
+  int threads;
+  std::size_t shared_bytes;
+};
+
+WalkShape ShapeOfWalk(runtime::Limits const& limits, int trees, Chunk const& chunk) {
+  // A usual block has a thread for each row. Wider rows get fewer to a block. Once those are down
+  // to a wave's worth the tile may take all of shared memory, and the block has the most threads.
+  constexpr int kUsualRowBits = 8;
+  constexpr int kUsualThreads = 1 << kUsualRowBits;
+  constexpr std::size_t kUsualTileBytes = 36 << 10;
+  constexpr int kWaveRowBits = 5;
+  constexpr int kLeastBlocksPerProcessor = 2;
+  constexpr int kTypicalDepth = 6;
+  constexpr int kValuesPerSector = 8;
+  std::size_t const row_bytes = sizeof(float) * (chunk.columns | 1);
+  std::size_t const room = limits.shared_bytes - sizeof(float) * kTreesInFlight * kMaxBlockThreads;
+  // Without a tile each step fetches a whole sector for one value.
+  bool const tiled =
+      row_bytes <= room && std::int64_t{trees} * kTypicalDepth * kValuesPerSector >= chunk.columns;
+
+  int row_bits = kUsualRowBits;
+  while (tiled && row_bytes << row_bits > (row_bits > kWaveRowBits ? kUsualTileBytes : room)) {
+    --row_bits;
+  }
+  int threads = tiled && row_bytes << row_bits > kUsualTileBytes ? kMaxBlockThreads : kUsualThreads;
+  while (row_bits > 0 && chunk.rows >> row_bits < kLeastBlocksPerProcessor * limits.processors &&
+         kTreesInFlight * (threads >> row_bits) < trees) {
+    --row_bits;
+  }
+  // Processors that would be idle take a share of the loads.
+  while (row_bits > 0 && chunk.rows >> (row_bits - 1) <= limits.processors &&
+         threads >> row_bits < trees) {
+    --row_bits;
+  }
+  std::size_t const leaf_bytes = sizeof(float) * kTreesInFlight * threads;
+  return {tiled, row_bits, threads, leaf_bytes + (tiled ? row_bytes << row_bits : 0)};
+}
+
 /// A block owns `1 << row_bits` rows, and spreads each row's trees over the rest of its threads:
 /// so one row, or a few very wide ones, still keep it busy. After each batch of trees, one thread
 /// per row and output adds their leaves in tree order, which gives the CPU predictor's very bits.
 template <bool kTiled>
 struct Walk {
-  static constexpr int kThreads = 1024;
+  static constexpr int kThreads = kMaxBlockThreads;
   Walking w;
   Chunk chunk;
   float* out;
@@ -208,41 +249,13 @@ struct Walk {
 
 void WalkTrees(Walking const& walking, Chunk const& chunk, float* out) {
   if (walking.begin == walking.end && !walking.starts && walking.link == Link::kIdentity) return;
-  constexpr int kUsualRowBits = 8;
-  constexpr int kWaveRowBits = 5;
-  constexpr std::size_t kUsualTileBytes = 36 << 10;
-  constexpr int kTypicalDepth = 6;
-  constexpr int kValuesPerSector = 8;
-  auto const& limits = runtime::CurrentLimits();
-  int const trees = walking.end - walking.begin;
-  std::size_t const row_bytes = sizeof(float) * (chunk.columns | 1);
-  std::size_t const room =
-      limits.shared_bytes - sizeof(float) * kTreesInFlight * Walk<true>::kThreads;
-  // Without a tile each step fetches a whole sector for one value.
-  bool const tiled =
-      row_bytes <= room && std::int64_t{trees} * kTypicalDepth * kValuesPerSector >= chunk.columns;
-
-  int row_bits = kUsualRowBits;
-  while (tiled && row_bytes << row_bits > (row_bits > kWaveRowBits ? kUsualTileBytes : room)) {
-    --row_bits;
-  }
-  int threads = tiled && row_bytes << row_bits > kUsualTileBytes ? Walk<true>::kThreads : 256;
-  while (row_bits > 0 && chunk.rows >> row_bits < 2 * limits.processors &&
-         kTreesInFlight * (threads >> row_bits) < trees) {
-    --row_bits;
-  }
-  // Processors that would be idle take a share of the loads.
-  while (row_bits > 0 && chunk.rows >> (row_bits - 1) <= limits.processors &&
-         threads >> row_bits < trees) {
-    --row_bits;
-  }
+  auto const [tiled, row_bits, threads, shared_bytes] =
+      ShapeOfWalk(runtime::CurrentLimits(), walking.end - walking.begin, chunk);
   std::int64_t const blocks = DivideUp(chunk.rows, 1 << row_bits);
-  std::size_t const leaf_bytes = sizeof(float) * kTreesInFlight * threads;
   if (tiled) {
-    Launch(Walk<true>{walking, chunk, out, row_bits}, blocks, leaf_bytes + (row_bytes << row_bits),
-           threads);
+    Launch(Walk<true>{walking, chunk, out, row_bits}, blocks, shared_bytes, threads);
   } else {
-    Launch(Walk<false>{walking, chunk, out, row_bits}, blocks, leaf_bytes, threads);
+    Launch(Walk<false>{walking, chunk, out, row_bits}, blocks, shared_bytes, threads);
   }
 }
 

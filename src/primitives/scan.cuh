@@ -29,7 +29,7 @@ SAPWOOD_DEVICE T WaveScan(T value, Op op) {
 /// Shared memory for one value per wave.
 template <typename T>
 struct WaveTotals {
-  T at[1024 / kMinWaveSize];
+  T at[kMaxBlockThreads / kMinWaveSize];
 };
 
 template <typename T>

@@ -14,8 +14,6 @@
 
 namespace sapwood {
 
-inline constexpr int kMinWaveSize = 32;
-
 namespace runtime {
 template <typename Kernel, typename = void>
 inline constexpr int kBlocksPerProcessor = 1;

@@ -24,6 +24,11 @@
 
 namespace sapwood {
 
+// Over all backends.
+inline constexpr int kMinWaveSize = 32;
+inline constexpr int kMaxWaveSize = 64;
+inline constexpr int kMaxBlockThreads = 1024;
+
 template <typename To, typename From>
 SAPWOOD_HOST_DEVICE To BitCast(From from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -229,11 +229,12 @@ SavedDevice::~SavedDevice() {
 }
 
 Limits QueryLimits() {
+  constexpr std::size_t kSpareBytes = std::size_t{256} << 20;
   thread_local int known_device = -1;
   thread_local Limits known{};
   if (int const device = CurrentDevice(); device != known_device) {
     known = {Attribute(kWaveSize), Attribute(kProcessors), Attribute(kResidentThreads),
-             static_cast<std::size_t>(SharedBytesPerBlock()), std::size_t{256} << 20};
+             static_cast<std::size_t>(SharedBytesPerBlock()), kSpareBytes};
     known_device = device;
   }
   return known;

@@ -18,6 +18,7 @@ constexpr std::int64_t kHostChunkBytes = std::int64_t{24} << 20;
 constexpr std::int64_t kDeviceChunkBytes = std::int64_t{128} << 20;
 /// The rows of this many converted values stay in the cache while their columns are filled in.
 constexpr std::int64_t kValuesPerBand = 8192;
+constexpr std::int64_t kLeastBandRows = 16;
 
 /// Spends the wait for the device on the memory that its results will go to.
 void FaultUntil(runtime::Event const& event, float* results, std::size_t bytes, int threads) {
@@ -69,7 +70,7 @@ void RowFeed::ConvertOnHost(std::int64_t begin, std::int64_t end, float* out) co
                 (end - begin) * width * sizeof(float));
     return;
   }
-  std::int64_t const band = std::max<std::int64_t>(16, kValuesPerBand / width);
+  std::int64_t const band = std::max<std::int64_t>(kLeastBandRows, kValuesPerBand / width);
   for (std::int64_t first = begin; first < end; first += band) {
     std::int64_t const last = std::min(end, first + band);
     for (std::int64_t column = 0; column < width; ++column) {
