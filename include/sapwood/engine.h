@@ -23,7 +23,7 @@ class Engine {
   /// See `runtime::UseTeam`.
   virtual void UseTeam(void (*team)(void (*)(void*), void*, unsigned, unsigned)) const = 0;
 
-  /// Throws, with the cause and the fix, if there is none.
+  /// Throws, with the cause and the fix, if there is no device.
   [[nodiscard]] virtual int DeviceCount() const = 0;
   /// Throws if this build has no code for the device.
   [[nodiscard]] virtual std::string Describe(int device) const = 0;

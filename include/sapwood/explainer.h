@@ -44,14 +44,14 @@ class Explainer {
   virtual void Values(Table const& table, float const* labels, float* out,
                       Progress const& progress) = 0;
 
-  // These go by the covers, whatever the background.
+  // These weigh paths by the trees' covers, even if a background is set.
 
   /// Rows x features x features x outputs.
   virtual void Interactions(Table const& table, float* out, Progress const& progress) = 0;
   /// Rows x pairs x outputs: those entries of `Interactions`.
   virtual void Pairs(Table const& table, Span<FeaturePair const> pairs, float* out,
                      Progress const& progress) = 0;
-  /// The mean size of each pair's entries over rows and outputs, where that is not 0.
+  /// The mean absolute value of each pair's entries over rows and outputs, where that is not 0.
   [[nodiscard]] virtual PairStrengths Strengths(Table const& table, Progress const& progress) = 0;
 };
 

@@ -53,7 +53,7 @@ enum class Link : std::uint8_t { kIdentity, kSigmoid, kExp, kSoftmax };
 struct Margins {
   float* data{nullptr};
   Memory memory{Memory::kHost};
-  std::optional<BaseScore> start{std::nullopt};  ///< If set, it stands for all that they hold.
+  std::optional<BaseScore> start{std::nullopt};  ///< If set, they start from it and are not read.
   Link link{Link::kIdentity};                    ///< Applied after the last tree.
   /// For device memory. The call may return with kernels still on this thread's queue, because the
   /// caller will wait for them, and until then nothing can extend or destroy the model.

@@ -93,7 +93,6 @@ struct Round {
   std::uint64_t next_seed{0};  ///< A guess, which lets the next round start early.
   int threads{1};
   /// Receives tree `column * parallel_trees + member`, perhaps on several threads at once.
-
   std::function<void(int, GrownTree const&)> receive;
 };
 

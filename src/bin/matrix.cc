@@ -61,7 +61,7 @@ T const* Rebased(T const* data, std::int64_t before) {
 }
 
 bool LeavesRoomToTrain(std::int64_t bytes, std::int64_t rows) {
-  // Asking takes as long as repacking a small table.
+  // Asking the driver for free memory takes as long as repacking a small table.
   constexpr std::int64_t kWorthAsking = std::int64_t{1} << 20;
   return bytes < kWorthAsking || bytes + kTrainingBytesPerRow * rows <=
                                      static_cast<std::int64_t>(runtime::AvailableBytes());
@@ -187,7 +187,7 @@ void PackedMatrix::PackWhole(BinSource const& source, int threads) {
 
 void PackedMatrix::AddTranspose(std::uint32_t used_bytes) {
   std::int64_t const stride = RoundUp(view_.rows, kTransposeAlignment);
-  // It only saves time.
+  // The transpose only saves time, so it is left out if memory is short.
   if (!LeavesRoomToTrain(stride * used_bytes, 2 * view_.rows)) return;
   try {
     transpose_ = Buffer<std::uint8_t>(stride * used_bytes);

@@ -6,7 +6,8 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a cell. A value beyond its feature's cuts takes the nearest bin, as in XGBoost.
+/// A thread owns a cell, and finds its bin. A value beyond its feature's cuts takes the nearest
+/// bin, as in XGBoost.
 struct FindBins {
   static constexpr int kThreads = 256;
   Cells cells;
@@ -29,7 +30,7 @@ struct FindBins {
   }
 };
 
-/// A thread owns a slot.
+/// A thread owns a slot, and writes the place of each of its bins.
 struct FindPlaces {
   static constexpr int kThreads = 128;
   BinsView matrix;
@@ -45,7 +46,7 @@ struct FindPlaces {
   }
 };
 
-/// A thread owns one strip of one row.
+/// A thread owns one strip of one row, and reads the symbol of each of its slots.
 struct Gather {
   static constexpr int kThreads = 256;
   PageView page;
@@ -75,7 +76,7 @@ struct Gather {
   }
 };
 
-/// A wave owns a row, which starts out empty.
+/// A wave owns a row, which starts out empty. A lane writes one entry at a time to its slot.
 struct Scatter {
   static constexpr int kThreads = 256;
   PageView page;
@@ -101,7 +102,7 @@ struct Scatter {
   }
 };
 
-/// A thread owns a row.
+/// A thread owns a row: out[byte * stride + row] = that byte of it.
 struct TransposeRows {
   static constexpr int kThreads = 256;
   BinsView matrix;
@@ -124,7 +125,7 @@ struct TransposeRows {
   }
 };
 
-/// A thread owns a row. The first row's count also carries the offset that the page starts from.
+/// A thread counts a row's entries. The first also adds the offset that the page starts from.
 struct CountRows {
   static constexpr int kThreads = 256;
   PageView page;
@@ -143,7 +144,7 @@ struct CountRows {
   }
 };
 
-/// A thread owns a row.
+/// A thread owns a row, and copies its entries as table-wide bins.
 struct CopyRows {
   static constexpr int kThreads = 256;
   PageView page;

@@ -9,7 +9,7 @@
 
 namespace sapwood {
 
-/// Rows of any `BinPage`, in device memory.
+/// Rows of any `BinPage`, in device memory. A symbol is a bin's number as the page stores it.
 struct PageView {
   std::uint8_t const* bytes;
   /// Null if every row has `row_stride` symbols. The first offset stands for the first symbol.

@@ -43,7 +43,7 @@ struct FindRowFaults {
   }
 };
 
-/// A thread owns a symbol, whose key is its row above its bin.
+/// A thread owns a symbol, whose key is row << bin_bits | bin.
 struct KeySymbols {
   static constexpr int kThreads = 256;
   PageView page;
@@ -63,7 +63,7 @@ struct KeySymbols {
   }
 };
 
-/// A thread owns a key.
+/// A thread owns a sorted key, and takes the bin back out of it.
 struct UnkeySymbols {
   static constexpr int kThreads = 256;
   std::uint64_t const* keys;

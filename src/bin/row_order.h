@@ -14,8 +14,7 @@ class RowOrder {
  public:
   explicit RowOrder(Cuts const& cuts) : cuts_{cuts} {}
 
-  /// The page itself if its rows are in order, or else a sorted copy that lasts until the next
-  /// call.
+  /// The page itself if its rows are in order, or else a sorted copy, good until the next call.
   ///
   /// Throws `Unsupported` if a row has a feature twice. XGBoost then adds both entries to its
   /// histograms but splits by one of them, which a layout of one value to a feature cannot repeat.

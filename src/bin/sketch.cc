@@ -1,4 +1,4 @@
-// Each chunk of a table is sorted and thinned to a summary, and every few summaries are merged and
+// Each chunk of a table is sorted and thinned to a digest, and every few digests are merged and
 // thinned again. A value passes through as many thinnings as the logarithm of the number of chunks.
 #include "bin/sketch.h"
 
@@ -103,7 +103,7 @@ class DeviceSketch : public Sketch {
     digests_.push_back(std::move(digest));
   }
 
-  /// Takes the last chunk's summary, which was left running while the next chunk arrived.
+  /// Takes the last chunk's digest, which was left running while the next chunk arrived.
   void Shelve() {
     if (!std::exchange(pending_, false)) return;
     Keep(0);

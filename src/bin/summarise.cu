@@ -9,7 +9,7 @@ using Tally = Summariser::Tally;
 
 SAPWOOD_DEVICE std::uint32_t FeatureOf(std::uint64_t key) { return key >> 32; }
 
-/// A thread owns every so many cells.
+/// A thread strides over the cells and writes their keys and weights. A block counts its entries.
 struct KeyCells {
   static constexpr int kThreads = 256;
   Cells cells;
@@ -38,7 +38,7 @@ struct KeyCells {
   }
 };
 
-/// What the stages below share. A run is a distinct key; its feature's runs are contiguous.
+/// What the kernels below share. A run is a distinct key; its feature's runs are contiguous.
 struct Thinning {
   std::uint64_t* keys;
   std::uint64_t* weights;
@@ -81,6 +81,7 @@ struct Thinning {
 
 // In each of these a thread owns a key or a run, and one more thread the place after the last.
 
+/// Writes what is scanned: the weight, and 1 at the end of a run.
 struct TallyKeys {
   static constexpr int kThreads = 256;
   Thinning t;
@@ -94,6 +95,7 @@ struct TallyKeys {
   }
 };
 
+/// Writes each run's key and running weight, and each feature's bounds.
 struct ListRuns {
   static constexpr int kThreads = 256;
   Thinning t;
@@ -112,6 +114,7 @@ struct ListRuns {
   }
 };
 
+/// Writes 1 for each run that is kept, which a scan turns into places.
 struct MarkRuns {
   static constexpr int kThreads = 256;
   Thinning t;
@@ -121,6 +124,7 @@ struct MarkRuns {
   }
 };
 
+/// Moves the kept runs to their places.
 struct KeepRuns {
   static constexpr int kThreads = 256;
   Thinning t;

@@ -1,5 +1,6 @@
-// Kernels that turn cells into weighted keys, and thin them out. A key is a feature above the
-// ordered bits of a value; weights are integers, so that no sum depends on its order.
+// Kernels that turn cells into weighted keys, and thin them out. A key has a feature in its high
+// half and a value's ordered bits in its low; weights are integers, so that no sum depends on its
+// order.
 #pragma once
 
 #include <cstdint>

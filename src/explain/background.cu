@@ -94,7 +94,8 @@ struct Portion {
   std::int64_t slice;  ///< Of the background rows.
 };
 
-/// A thread owns a row.
+/// A thread owns a row. For each leaf and condition k, it adds value * table[k][conditions that the
+/// row fails] to the sum of k's column.
 struct LookUp {
   static constexpr int kThreads = kShapRows;
   BackgroundView b;
@@ -139,7 +140,7 @@ struct Compare {
   Slopes s;
   std::int64_t slices;
 
-  /// The thread's own, for one of the group.
+  /// The weight of this thread's row paired with one member of the group.
   SAPWOOD_DEVICE static float& Weight(int member) {
     return SharedMemory<float>()[member * kThreads + ThreadIndex()];
   }
@@ -212,7 +213,7 @@ struct Compare {
   }
 };
 
-/// A thread owns a sum.
+/// A thread owns a sum, and writes sum * unit in the result's layout.
 struct ToFloats {
   static constexpr int kThreads = kShapRows;
   FixedSums from;

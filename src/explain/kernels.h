@@ -9,10 +9,11 @@
 
 namespace sapwood {
 
-/// Rows to a block. Row counts below are padded to a multiple of it.
+/// The rows of a block, which are called a tile. Row counts below are padded to a multiple of it.
 inline constexpr int kShapRows = 128;
 
-/// A run of steps whose sums go to one partial. Sums are [partial][output][effect][row].
+/// A run of steps that adds to one partial: a copy of the sums, so that several blocks can serve
+/// the same rows. Sums are [partial][output][effect][row].
 struct ShapTask {
   std::uint32_t first_step;
   std::uint32_t end_step;
@@ -84,7 +85,8 @@ void WriteShapResults(ShapTotals const& totals, ShapLayout const& layout, ShapBi
                       float* out);
 /// Rows x pairs x outputs. The pairs are of columns, with -1 for a feature that is not used.
 void WritePairs(ShapTotals const& totals, FeaturePair const* pairs, std::int64_t count, float* out);
-/// Adds the size of each pair's interactions, over rows and outputs, in the order of their effects.
+/// Adds the absolute value of each pair's interactions, over rows and outputs, in the order of
+/// their effects.
 void AddPairSizes(ShapTotals const& totals, double* sizes);
 
 }  // namespace sapwood

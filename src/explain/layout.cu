@@ -7,7 +7,7 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a split, and a share of its walk's steps.
+/// A thread writes one split's record, with tau and kappa at each point, and a few of its steps.
 struct MakeRecords {
   static constexpr int kThreads = 128;
   RecordSource from;
@@ -82,7 +82,7 @@ struct MakeRecords {
   }
 };
 
-/// A thread owns a few columns of a row: one sector of it.
+/// A thread transposes a few columns of a row: one sector of it.
 struct ToColumns {
   static constexpr int kThreads = kShapRows;
   static constexpr int kColumns = 8;
@@ -144,7 +144,7 @@ struct RowTotals {
   }
 };
 
-/// A thread owns one effect of one output of a row.
+/// A thread owns one effect of one output of a row, and adds up its partials.
 struct Fold {
   static constexpr int kThreads = kShapRows;
   ShapTotals t;
@@ -157,7 +157,7 @@ struct Fold {
   }
 };
 
-/// A thread owns one column of one output of a row.
+/// A thread owns one column of one output of a row, and writes its value or its interactions.
 struct Collect {
   static constexpr int kThreads = kShapRows;
   ShapTotals t;
@@ -184,7 +184,7 @@ struct Collect {
   }
 };
 
-/// A thread owns one pair of one output of a row.
+/// A thread owns one pair of one output of a row, and writes its interaction.
 struct CollectPairs {
   static constexpr int kThreads = kShapRows;
   ShapTotals t;
@@ -209,7 +209,7 @@ struct CollectPairs {
   }
 };
 
-/// A block owns a pair.
+/// A block owns a pair, and adds |interaction| over all rows and outputs.
 struct SumSizes {
   static constexpr int kThreads = 512;
   ShapTotals t;

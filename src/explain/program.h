@@ -16,8 +16,8 @@ namespace sapwood {
 /// What a row is tested against. It is "alive" at a split if it obeyed all earlier splits on the
 /// same feature, which for numbers is to lie in [lower, upper).
 struct alignas(16) ShapTest {
-  float lower;      ///< For categories, the bits of the words in each set.
-  float threshold;  ///< For categories, the bits of where the sets start: alive, then right.
+  float lower;      ///< For categories, an integer's bits: the words in each set.
+  float threshold;  ///< Likewise: where the sets start, alive then right.
   float upper;      ///< NaN if there is no bound.
   std::uint32_t column_and_flags;
 
@@ -100,7 +100,7 @@ SAPWOOD_HOST_DEVICE constexpr int RecordBytes(int points, ShapForm form) {
                           sizeof(float) * (RoundUp(points, 4) * factors + effects));
 }
 
-/// A step is a split's index above one of these.
+/// A step is 4 times a split's index, plus one of these.
 enum ShapStep : std::uint8_t { kSubtree, kEnter, kCross, kLeave };
 
 struct QuadraturePoint {
@@ -145,7 +145,8 @@ struct ShapProgram {
   bool pairs;
   int columns;
   int outputs;
-  /// Sums per row and output: one per column, then one per pair of columns that share a path.
+  /// An effect is one sum of a row and output. There is one per column, then one per pair of
+  /// columns that share a path.
   std::int64_t effects{0};
   std::int64_t splits{0};
   std::vector<ShapClass> classes;

@@ -14,8 +14,7 @@ constexpr std::int64_t kMostSumBytes = std::int64_t{2} << 30;
 constexpr std::int64_t kHostResultBytes = std::int64_t{192} << 20;
 /// About a tenth of a second: how long a call may take to notice that it should stop.
 constexpr std::int64_t kSplitsPerProcessor = 1 << 27;
-/// Items per block that may run: enough that the last ones to finish leave little of the device
-/// idle.
+/// Enough that the last items to finish leave little of the device idle.
 constexpr std::int64_t kItemsPerBlock = 8;
 /// A float sum is given no more splits than this, so that rounding does not build up.
 constexpr std::int64_t kSplitsPerPartial = 1 << 17;

@@ -1,4 +1,4 @@
-// Runs a program over one chunk of rows after another, each chunk's trees in partials side by side.
+// Runs a program over one chunk of rows after another, with each chunk's trees shared among tasks.
 #pragma once
 
 #include <cstddef>

@@ -25,7 +25,7 @@ enum class ShapMode : std::uint8_t {
 
 /// The latest split on one level of the path.
 struct alignas(8) PathEntry {
-  /// Where the partner factors lie, in `Words4`s, above a bit for the row being alive.
+  /// Where the partner factors lie, in `Words4`s, times 2, plus 1 if the row is alive.
   std::uint32_t factors;
   /// Negative while a deeper split on the same feature shadows this one.
   std::int32_t column;

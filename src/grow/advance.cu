@@ -6,8 +6,8 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a node: it takes the node's best candidate, and makes the next level's job. In
-/// order, there is one block, and it hands out numbers by scans rather than by atomics.
+/// A thread owns a node: it takes the node's best candidate, and makes the next level's job. With
+/// `kOrdered` there is one block, and it hands out numbers by scans rather than by atomics.
 template <bool kOrdered>
 struct AdvanceLevel {
   static constexpr int kThreads = kOrdered ? 256 : 64;
@@ -37,8 +37,8 @@ struct AdvanceLevel {
       g.Targets(id)[t].left = g.candidate_lefts[at * g.targets + t];
   }
 
-  /// Whether a child matters to the loss but divides by too few units to be weighed. It takes rows
-  /// with large gradients and next to no Hessian, and nothing to regularise them.
+  /// Whether a child matters to the loss, but its Hessian plus lambda is too few units for an
+  /// accurate weight. That needs large gradients, next to no Hessian, and next to no lambda.
   [[nodiscard]] SAPWOOD_DEVICE bool TooLight(Stats child, Scale const& scale) const {
     double const divisor = child.hess + g.rules.reg_lambda;
     return child.hess > 0 && divisor < scale.hess_unit * (1 << kLeastBits) &&

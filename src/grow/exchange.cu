@@ -5,8 +5,8 @@
 namespace sapwood {
 namespace {
 
-/// A thread moves one sum between its own place and that in the message. The message is the pass's
-/// built histograms, and at the roots their totals too, which spares those an all-reduce.
+/// A thread moves one sum between its histogram and the message to all-reduce. That holds the
+/// pass's built histograms, and at the roots their totals too, which spares those an all-reduce.
 struct PackBuilt {
   static constexpr int kThreads = 256;
   GrowView g;

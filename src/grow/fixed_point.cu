@@ -40,7 +40,7 @@ constexpr int kWorstCaseBits = 10;
 /// to `kRoomyBits` for the mean.
 constexpr int kFreeTotalBits = 38;
 constexpr int kRoomyBits = 28;
-/// The same for the carries that are worth paying for exact Hessians.
+/// Hessians are kept exact if their sum then has no more bits than this.
 constexpr int kExactTotalBits = 46;
 constexpr int kAccumulatorBits = 32;
 constexpr int kSumBits = 62;
@@ -58,7 +58,8 @@ SAPWOOD_DEVICE double PowerOfTwo(int exponent) {
   return BitCast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
-/// A block counts a band of `1 << band_bits` columns, over every so many rows.
+/// A block counts exponents in a band of `1 << band_bits` columns. A thread has one column, and
+/// strides over the rows.
 struct CountExponents {
   static constexpr int kThreads = 512;
   static constexpr int kMaxBandBits = 4;
@@ -130,10 +131,10 @@ struct Amount {
   }
 };
 
-/// Of the values that are not zero.
+/// Exponents of the absolute values that are not zero.
 struct Spread {
   int least;
-  int small;
+  int small;  ///< The first percentile.
   int median;
   int mean;
   int total;  ///< Their sizes sum to less than 2 to this power.
@@ -141,14 +142,14 @@ struct Spread {
   /// The finest unit at which no sum overflows.
   [[nodiscard]] SAPWOOD_DEVICE int Finest() const { return Max(-126, total - kSumBits); }
 
-  /// What the bulk of the values need.
+  /// The unit that the bulk of the values need. Small ones get none finer than `fine_enough`.
   [[nodiscard]] SAPWOOD_DEVICE int Usual(int fine_enough) const {
     int const wanted = Min(median - kTypicalBits, small - kSmallBits);
     int const free = Max(total - kFreeTotalBits, mean - kRoomyBits);
     return Min(Min(mean - kTypicalBits, free), Max(wanted, fine_enough));
   }
 
-  /// Once most values overflow an accumulator, more bits cost nothing.
+  /// `wanted`, within range. Once most values overflow an accumulator, more bits cost nothing.
   [[nodiscard]] SAPWOOD_DEVICE int Unit(int wanted) const {
     return Min(126, median - wanted > kAccumulatorBits ? Finest() : Max(wanted, Finest()));
   }
@@ -167,13 +168,14 @@ struct Findings {
   int faint_group;
   int plain_group;
 
-  /// A row's share of what the lightest leaf divides by.
+  /// A row's share of the lightest leaf's Hessian plus lambda.
   [[nodiscard]] SAPWOOD_DEVICE int Share() const {
     return Exponent(lightest_leaf.size / lightest_leaf.count);
   }
 };
 
-/// A block owns a column, and a thread one exponent.
+/// A block owns a column, and a thread one exponent. They survey the counts, and then thread 0
+/// picks the two units.
 struct PickScales {
   static constexpr int kThreads = kExponents;
   struct Shared {
@@ -224,6 +226,8 @@ struct PickScales {
     return scanned;
   }
 
+  /// The fewest of the lightest rows whose Hessians reach lambda + `least_child`. Only the thread
+  /// at whose exponent they do so writes.
   SAPWOOD_DEVICE void FindLightestLeaf(std::uint32_t count, Scanned<Amount> const& hess) const {
     double const divisor = reg_lambda + least_child;
     double const before = hess.before.size;

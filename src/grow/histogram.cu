@@ -42,9 +42,9 @@ SAPWOOD_DEVICE std::uint32_t RowOf(GrowView const& g, Piece const& piece, std::u
 }
 
 /// A block adds one piece, for one target and one group of slots. A thread takes one strip of a
-/// row. Accumulators lie as [code][grad, hess][slot], so each slot has its own banks; at step k a
-/// lane takes slot k ^ turn of its strip, so lanes that are served together never meet, whatever
-/// the codes are.
+/// row, and adds the row's gradient to the bin that each of its slots names. Accumulators lie as
+/// [code][grad, hess][slot], so each slot has its own banks; at step k a lane takes slot k ^ turn
+/// of its strip, so lanes that are served together never meet, whatever the codes are.
 ///
 /// Empty slots are added like any other, to accumulators that nothing reads. In a masked strip that
 /// leaves the last bin of each slot without an accumulator, so it borrows one from the mask's own

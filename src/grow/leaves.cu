@@ -44,7 +44,7 @@ struct AddToLeaves {
   }
 };
 
-/// A thread owns a node.
+/// A thread owns a node, and writes its record: value = learning_rate * the weight of its leaf.
 struct RecordNodes {
   static constexpr int kThreads = 128;
   GrowView g;

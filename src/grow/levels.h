@@ -32,6 +32,7 @@ class LevelGrower {
  private:
   void Start();
   void QueueAllLevels();
+  /// For a plan that is not bounded: the host reads each level's counts before it queues it.
   void GrowWatched(Harvest* harvest);
   /// `most` bounds the level's counts.
   void GrowLevel(int depth, Level const& most);

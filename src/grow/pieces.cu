@@ -25,6 +25,7 @@ struct Prepare {
   Pass pass;
   std::uint32_t build_blocks;
 
+  /// Empties the next level, and lets this one take the histograms that the last one freed.
   SAPWOOD_DEVICE void OpenLevel() const {
     Control& control = *g.control;
     Level const& level = control.levels[pass.depth & 1];

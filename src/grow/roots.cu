@@ -7,7 +7,7 @@
 namespace sapwood {
 namespace {
 
-/// One block resets the state. After a refusal it leaves no job, and nothing grows.
+/// One block resets the state, a thread to each root. After a refusal it leaves no job.
 struct Plant {
   static constexpr int kThreads = 256;
   GrowView g;
@@ -44,7 +44,7 @@ struct Plant {
   }
 };
 
-/// A block lists the sampled rows of one tile for one tree.
+/// A block lists the sampled rows of one tile for one tree. A thread draws for a run of them.
 struct ListSampled {
   static constexpr int kThreads = 256;
   static constexpr int kRowsPerThread = 16;
@@ -74,7 +74,7 @@ struct ListSampled {
   }
 };
 
-/// A block sums one target of one tree over every so many rows.
+/// A block sums one target of one tree over the rows that its threads stride through.
 struct AddRoots {
   static constexpr int kThreads = 512;
   static constexpr int kLoadsInFlight = 4;
@@ -106,7 +106,7 @@ struct AddRoots {
   }
 };
 
-/// A wave owns a root.
+/// A wave owns a root, and finds its weights and its gain as a leaf.
 struct WeighEachRoot {
   static constexpr int kThreads = 64;
   GrowView g;

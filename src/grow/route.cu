@@ -19,7 +19,6 @@ template <bool kOneSlotEach, int kRowsPerStep, int kSteps>
 struct Partition {
   static constexpr int kThreads = 256;
   static constexpr int kBlocksPerProcessor = 4;
-
   static constexpr int kTileRows = kThreads * kRowsPerStep * kSteps;
   static constexpr std::uint32_t kUnlisted = ~0U;
   GrowView g;
@@ -41,7 +40,7 @@ struct Partition {
     std::int64_t const first =
         g.bins.first_row + BlockIndex() / g.trees * kTileRows + ThreadIndex();
     RowChooser const chooser{g, tree};
-    std::uint32_t tickets[kSteps * kRowsPerStep];  // A counter above a place in its run.
+    std::uint32_t tickets[kSteps * kRowsPerStep];  // counter << 16 | place in its run.
     SAPWOOD_UNROLL
     for (int s = 0; s < kSteps; ++s) {
       Step<kOneSlotEach, kRowsPerStep> const step{g, tree, depth == 1,

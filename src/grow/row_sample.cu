@@ -23,7 +23,7 @@ SAPWOOD_DEVICE float Size(GrowView const& g, Gradient const* values, std::int64_
   return sqrtf(square);
 }
 
-/// A block counts one column over every so many rows.
+/// A block counts the sizes in one column. Its threads stride over the rows.
 struct CountSizes {
   static constexpr int kThreads = 512;
   GrowView g;
@@ -73,7 +73,7 @@ struct FindThresholds {
   }
 };
 
-/// A thread owns one row of one column.
+/// A thread owns one row of one column: min(1, size / u).
 struct WriteProbabilities {
   static constexpr int kThreads = 256;
   GrowView g;
@@ -88,7 +88,7 @@ struct WriteProbabilities {
   }
 };
 
-/// A thread owns one gradient.
+/// A thread owns one gradient, and divides it by its row's probability.
 struct DivideByProbability {
   static constexpr int kThreads = 256;
   RowSample sample;

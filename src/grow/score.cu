@@ -1,4 +1,5 @@
-// Scoring numeric splits. A wave takes one feature of a node at a time, and a lane one bin.
+// Scoring numeric splits. A wave takes one feature of a node at a time, and a lane one bin. A
+// split's gain is GainAt(left) + GainAt(right) - the node's own, as grow/gain.h defines it.
 #include <algorithm>
 #include <type_traits>
 
@@ -99,7 +100,7 @@ struct ScoreStored {
 
   struct Job {
     Sum* histograms[2];
-    int derived;  ///< The side that is, or -1.
+    int derived;  ///< The side whose histogram is derived, or -1.
   };
 
   SAPWOOD_DEVICE void Scan(Job const& job, FeatureLayout const& layout, Sum* copy) const {

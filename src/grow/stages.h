@@ -14,7 +14,7 @@ namespace sapwood {
 
 /// Of the gradients' exponents, the Hessians', the Hessians' lowest set bits, and their hashes.
 inline constexpr int kExponentCounts = 3 * 256 + 32;
-/// `counts` holds `kExponentCounts` zeros per column before the first and after the second.
+/// `counts` has `kExponentCounts` zeros per column. This adds to them; `ChooseScales` clears them.
 void CountGradients(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts);
 /// Refuses the round if the gradients are not finite, or if no unit can serve them all.
 void ChooseScales(GrowView const& g, int columns, std::uint32_t* counts, Scale* scales);
@@ -93,9 +93,9 @@ void ScoreCategories(GrowView const& g, Pass const& pass, CategoryScratch const&
 // advance.cu
 
 struct Advance {
-  bool choose;  ///< Take each node's best candidate.
-  bool expand;  ///< Make the children of nodes that split.
-  bool limited;
+  bool choose;               ///< Take each node's best candidate.
+  bool expand;               ///< Make the children of nodes that split.
+  bool limited;              ///< Split only the nodes that `AdmitSplits` has ranked.
   bool ordered;              ///< Number nodes, jobs and histograms the same way on every run.
   std::uint32_t small_rows;  ///< Children of a node with no more rows make a small job.
   JobKind overflow;          ///< What other children make when no histogram is free.
@@ -119,6 +119,7 @@ void AdmitSplits(GrowView const& g, int depth, Admission const& admission);
 // leaves.cu
 
 struct Report;
+/// What is needed to finish the trees once they have stopped growing.
 struct Harvest {
   int depth;    ///< Of the last level that has been made.
   bool routed;  ///< Whether positions have been written.

@@ -23,7 +23,7 @@ struct alignas(16) Sum {
   [[nodiscard]] SAPWOOD_HOST_DEVICE bool IsZero() const { return (grad | hess) == 0; }
 };
 
-/// Powers of two, for one column of gradients.
+/// What 1 stands for in the sums of one column of gradients, and the inverses: powers of two.
 struct Scale {
   double grad_unit;
   double hess_unit;
@@ -31,7 +31,7 @@ struct Scale {
   float per_hess;
 };
 
-/// What a leaf divides by must be at least 2 to this power units, or the round is refused.
+/// A leaf's Hessian plus lambda must be at least 2^kLeastBits units, or the round is refused.
 inline constexpr int kLeastBits = 13;
 
 /// Rows x `columns` gradients.
@@ -53,18 +53,18 @@ struct TreeState {
 
 struct Node {
   std::uint64_t key;  ///< A hash of the path from the root.
-  /// The best candidate so far: its gain's bits above its feature's complement.
+  /// The best candidate so far: `CandidateKey(gain, feature)`.
   std::uint64_t best;
   /// Row i of the node is list[list_origin + i * list_step]. A step of 0 means all rows, unlisted.
   std::int64_t list_origin;
-  double own_gain;
+  double own_gain;  ///< As a leaf. A split gains what its children have beyond this.
   std::int32_t tree;
   std::int32_t parent;
   std::int32_t left;  ///< 0 unless expanded.
   std::int32_t rank;  ///< Negative unless the split is in the tree; its order, if that matters.
   std::int32_t histogram;  ///< Its number, if it outlives the level; otherwise -1.
   std::uint32_t rows;      ///< Sampled rows.
-  /// Those of them that lie in the part of the matrix at hand.
+  /// The run of its list that lies in the part of the matrix now on the device.
   std::uint32_t part_first;
   std::uint32_t part_rows;
   float gain;
@@ -118,6 +118,7 @@ enum class Refusal : std::uint8_t { kNone, kNotFinite, kOutOfRange };
 
 inline constexpr int kArrivalCounters = 4;
 
+/// The counters through which one kernel tells the next what there is to do.
 struct Control {
   Level levels[2];  ///< By the parity of the depth.
   /// A ring of free histograms. A level takes only those that were free when it began.
@@ -187,6 +188,7 @@ struct Contender {
   std::int32_t ahead;  ///< Splits of earlier levels that come before it.
 };
 
+/// All that the kernels read and write, which they name `g`.
 struct GrowView {
   BinsView bins;
   Gradients gradients;

@@ -17,7 +17,7 @@
 namespace sapwood {
 namespace {
 
-/// A second copy costs more than this many bytes of records that turn out to be unused.
+/// This much of the report is fetched before its size is known, which is cheaper than two copies.
 constexpr std::size_t kBlindCopyBytes = std::size_t{128} << 10;
 /// A round started early is wasted at the end of a fit. So that begins only when the rounds so far
 /// would have repaid one: a turn of the host takes about as long as this many bytes of rows.
@@ -162,7 +162,7 @@ class DeviceTrainer : public Trainer {
 
   void Abandon() {
     queue_->Wait();
-    runtime::Fill(g_.control, 0, sizeof(Control));  // It may have seen gradients that never were.
+    runtime::Fill(g_.control, 0, sizeof(Control));  // The dropped round may have left a refusal.
   }
 
   void Conclude(Round const& round) {
@@ -174,7 +174,6 @@ class DeviceTrainer : public Trainer {
       exchange_.Add(harvest_.leaf_sums, work_.leaf_sums.bytes(), round.threads);
     }
     WriteReport(g_, harvest_, work_.report, work_.NodeCapacity());
-
     report_ready_.Record();
   }
 

@@ -6,7 +6,7 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a margin.
+/// A thread owns a margin: margins[row][k] = first[k].
 struct Repeat {
   static constexpr int kThreads = 256;
   ScoresView s;
@@ -18,7 +18,7 @@ struct Repeat {
   }
 };
 
-/// A thread owns a label.
+/// A thread owns a label, and sets `found` if the loss does not allow it.
 struct CheckLabels {
   static constexpr int kThreads = 256;
   ScoresView s;
@@ -47,7 +47,7 @@ struct CheckLabels {
   }
 };
 
-/// A thread owns a few margins.
+/// A thread owns a few margins: the loss's first and second derivatives, times the row's weight.
 struct Differentiate {
   static constexpr int kThreads = 256;
   static constexpr int kItems = 4;
@@ -103,7 +103,7 @@ struct Differentiate {
   }
 };
 
-/// A thread owns a row.
+/// A thread owns a row: grad = w (p - [k is the label]), hess = 2 w p (1 - p) for each class k.
 struct DifferentiateSoftmax {
   static constexpr int kThreads = 128;
   ScoresView s;

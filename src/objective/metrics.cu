@@ -7,7 +7,7 @@
 namespace sapwood {
 namespace {
 
-/// A block adds `term(i)` over every so many of `count` items.
+/// Threads stride over `count` items and add `term(i)`. A block writes one total.
 template <typename Term>
 struct AddTerms {
   static constexpr int kThreads = 512;
@@ -91,7 +91,7 @@ struct ClassTerm {
   }
 };
 
-/// A thread owns a row, whose key orders by falling prediction and has its number above that.
+/// A thread owns a row. Its key has the row in the high half; the low orders by falling prediction.
 struct KeyPredictions {
   static constexpr int kThreads = 256;
   ScoresView s;

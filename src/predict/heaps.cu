@@ -5,7 +5,8 @@
 namespace sapwood {
 namespace {
 
-/// A thread owns a row, and the block brings the heaps through shared memory a load at a time.
+/// A thread owns a row, and adds its leaf in each tree to its margins. The block brings the heaps
+/// through shared memory, `groups_per_load` groups at a time.
 template <bool kCategorical, bool kTails>
 struct HeapWalk {
   static constexpr int kThreads = kMaxBlockThreads;
@@ -68,7 +69,8 @@ struct HeapWalk {
     return code * 0x10000 + 0xffff >= word;
   }
 
-  /// Until all exits are leaves. A finished tree reads tail 0, so that no load waits for a branch.
+  /// Steps through tails until all exits are leaves. A finished tree reads tail 0, so that no load
+  /// waits for a branch.
   SAPWOOD_DEVICE void FollowTails(std::uint32_t codes, std::uint32_t const* first_sets,
                                   std::uint32_t* exits) const {
     static_assert(kHeapsPerGroup == 4);

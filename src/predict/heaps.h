@@ -1,9 +1,10 @@
 // The predictor for many rows: trees padded to heaps of one-word nodes, walked without a branch.
 //
 // A row's values are replaced by 16-bit codes, their ranks among the model's thresholds, so that a
-// node fits in a word: the least code that goes right, above the plane of the tile to read. Each
-// column has two planes, which differ only in that a missing value is the lowest code in the first
-// and the highest in the second: so the choice of plane is the default direction.
+// node fits in a word: the least code that goes right in its upper half, and in its lower the plane
+// to read. A plane is one code for each of a block's rows. Each column has two planes, which differ
+// only in that a missing value is the lowest code in the first and the highest in the second: so
+// the choice of plane is the default direction.
 #pragma once
 
 #include <cstddef>

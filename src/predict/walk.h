@@ -52,7 +52,7 @@ struct Walking {
   int end;
   float const* weights;  ///< On the device, by tree; or null.
   bool leaf_numbers;     ///< Write each tree's leaf rather than add up values.
-  /// The rest is as in `Margins`. One kernel does it all, as for a few rows launches are the cost.
+  /// The rest is as in `Margins`. One kernel does it all, since with few rows launches dominate.
   bool starts{false};
   BaseScore base{};
   Link link{Link::kIdentity};

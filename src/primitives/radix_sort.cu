@@ -42,7 +42,7 @@ struct CountDigits {
   }
 };
 
-/// A block owns a tile, and a wave a run of it, in which it ranks each key among its like.
+/// A block owns a tile, and a wave a run of it, where it ranks the keys that share a digit.
 struct ScatterKeys {
   static constexpr int kThreads = kDigits;
   std::uint64_t const* keys;

@@ -14,8 +14,8 @@
 namespace sapwood::runtime {
 namespace {
 
-/// The vendors' allocators take up to milliseconds and stall the device, so freed memory is kept:
-/// a bounded amount, and only while something on that device is still in use.
+/// The vendors' allocators take up to milliseconds and stall the device, so freed memory is kept: a
+/// bounded amount, and only while something on that device is still in use.
 struct Pool {
   std::multimap<std::size_t, void*> spare;
   std::size_t spare_bytes{0};

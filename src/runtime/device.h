@@ -9,14 +9,14 @@ namespace sapwood::runtime {
 
 struct Limits {
   int wave_size;
-  int processors;
+  int processors;  ///< Multiprocessors, or on AMD compute units.
   int threads_per_processor;
   std::size_t shared_bytes;  ///< The most that one block may have.
   /// How much freed memory is worth keeping for reuse.
   std::size_t spare_bytes;
 };
 
-/// Throws `Unsupported`, with the fix, if there is none.
+/// Throws `Unsupported`, with the fix, if there is no device.
 int DeviceCount();
 /// Throws `Unsupported` if this build has no code for the current device.
 std::string DeviceName();

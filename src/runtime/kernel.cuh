@@ -2,7 +2,8 @@
 //
 // A kernel is a struct of its arguments with `kThreads` (the most threads in a block), an optional
 // `kBlocksPerProcessor`, and `SAPWOOD_DEVICE void operator()() const`. Grids have one dimension.
-// Every lane of a wave must take part in `Shuffle`, `Ballot` and `SyncWave`.
+// A wave is a warp or wavefront, and a lane one of its threads. Every lane of a wave must take part
+// in `Shuffle`, `Ballot` and `SyncWave`.
 #pragma once
 
 #include <cstddef>

@@ -16,8 +16,7 @@ namespace sapwood::runtime {
 using Status = SAPWOOD_VENDOR(Error_t);
 using Stream = SAPWOOD_VENDOR(Stream_t);
 
-/// Outside a `QueueScope`, the stream that XGBoost's CUDA code uses, which orders our work with
-/// its.
+/// Outside a `QueueScope`, the stream of XGBoost's CUDA code, which keeps our work in its order.
 Stream ThreadStream();
 
 /// Throws `Unsupported` unless `status` is success.

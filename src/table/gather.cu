@@ -29,7 +29,7 @@ struct FromBins {
   }
 };
 
-/// A thread owns one value of the chunk.
+/// A thread owns one value of the chunk, which it reads from `source` and cleans.
 template <typename Source>
 struct GatherValues {
   static constexpr int kThreads = 256;

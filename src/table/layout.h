@@ -44,7 +44,7 @@ SAPWOOD_HOST_DEVICE std::uint32_t ByteOfSlot(std::uint32_t slot, bool masked) {
 
 struct BinsView {
   std::int64_t rows;
-  /// The rows that are here. Pointers are placed as if the earlier ones were too.
+  /// The part of the rows that is on the device. Pointers are still indexed from row 0.
   std::int64_t first_row;
   std::int64_t end_row;
   std::int32_t features;
