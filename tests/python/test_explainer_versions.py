@@ -94,6 +94,7 @@ PICKLED_DART = """
 def test_beside_that_version(release, tmp_path):
     output_of("-m", "pip", "install", "--no-deps", "--target", tmp_path, release)
     path = os.pathsep.join([str(tmp_path), str(FOLDER), os.environ.get("PYTHONPATH", "")])
-    output = output_of(code=BESIDE, SAPWOOD_ENABLE=None, PYTHONPATH=path)
+    # The plugin may be off beside this version. A fallback of the explainer shows in the output.
+    output = output_of(code=BESIDE, SAPWOOD_ENABLE=None, SAPWOOD_FALLBACK=None, PYTHONPATH=path)
     assert output.split() == [release.partition("==")[2], BACKEND, "cpu"]
     output_of(code=PICKLED_DART, SAPWOOD_ENABLE=None, SAPWOOD_BACKEND="off", PYTHONPATH=path)
