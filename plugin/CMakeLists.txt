@@ -18,7 +18,7 @@ set(plugin
   internals/arrays.cc internals/device_request.cc internals/handover.cc internals/layout_check.cc
   internals/tree_fields.cc
   model/host_output.cc model/losses.cc model/trees.cc
-  python/array_prediction.cc python/calls.cc python/quantise.cc python/rounds.cc
+  python/array_prediction.cc python/calls.cc python/quantise.cc python/evaluation.cc
   v3_4/install.cc v3_4/predictor.cc v3_4/rules.cc)
 list(TRANSFORM plugin PREPEND plugin/)
 sapwood_join(plugin ${plugin})

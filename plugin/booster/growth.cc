@@ -136,6 +136,10 @@ void NameIgnoredPools() {
 
 }  // namespace
 
+bool IsEmpty(xgboost::DMatrix const& matrix) {
+  return matrix.Info().num_row_ == 0 && Workers() == 0;
+}
+
 void Grow(xgboost::Context const* ctx, Device const& device, Growth const& growth,
           dispatch::BoosterState* state) {
   TrainParam const& param = *growth.param;

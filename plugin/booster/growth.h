@@ -25,6 +25,9 @@ struct Growth {
   Loss loss{};
 };
 
+/// There is nothing to grow from. A worker without rows still takes part in its job.
+bool IsEmpty(xgboost::DMatrix const& matrix);
+
 /// Throws `Unsupported` rather than fall back, and some of the trees may have been written by then.
 void Grow(xgboost::Context const* ctx, dispatch::Device const& device, Growth const& growth,
           dispatch::BoosterState* state);

@@ -1,13 +1,14 @@
 #include "plugin/booster/tree_booster.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
-#include "plugin/booster/collective.h"
 #include "plugin/booster/growth.h"
 #include "plugin/booster/held_margins.h"
 #include "plugin/booster/serving.h"
-#include "plugin/internals/device_request.h"
 #include "plugin/internals/handover.h"
+#include "plugin/internals/learner_parts.h"
 #include "plugin/internals/matrix_keeper.h"
 #include "plugin/model/losses.h"
 #include "sapwood/error.h"
@@ -88,16 +89,44 @@ std::string TreeBooster::Obstacle() const {
 
 std::optional<Loss> TreeBooster::LossFor(DMatrix const& matrix,
                                          xgboost::ObjFunction const& objective) const {
-  bool const has_rows = matrix.Info().num_row_ != 0 || Workers() != 0;
-  if (!RequestedDevice(ctx_) || !has_rows || !Unweighted() || !Obstacle().empty()) return {};
+  if (IsEmpty(matrix) || !Unweighted() || !Obstacle().empty()) return {};
   return LossOf(objective, matrix.Info(), Outputs());
 }
 
-xgboost::GradientContainer* TreeBooster::OwnGradients(Loss loss, int iteration) {
-  own_loss_ = loss;
+// XGBoost's own first round would do this, but it also clears room on the host for all gradients
+// and uploads that, which takes 7 ns a row: as long as thirty of our rounds.
+bool TreeBooster::FitIntercept(xgboost::Learner* learner, std::shared_ptr<DMatrix> const& matrix) {
+  if (specified_updater_) return false;  // Configuring again would forget it.
+  xgboost::Json config{xgboost::Object{}};
+  learner->SaveConfig(&config);
+  auto const& wanted = config["learner"]["learner_model_param"]["boost_from_average"];
+  if (xgboost::get<xgboost::String const>(wanted) == "0") return true;
+  matrix->Info().Validate(ctx_->Device());
+  auto scores = xgboost::linalg::Empty<float>(ctx_, Outputs());
+  LearnerParts::Objective(*learner)->InitEstimation(matrix->Info(), &scores);
+  xgboost::F32Array list;
+  list.GetArray() = scores.Data()->ConstHostVector();
+  auto const is_finite = [](float score) { return std::isfinite(score); };
+  if (list.Size() != Outputs() ||
+      !std::all_of(list.GetArray().begin(), list.GetArray().end(), is_finite))
+    return false;
+  learner->SetParams({{"base_score", xgboost::Json::Dump(xgboost::Json{std::move(list)})},
+                      {"boost_from_average", "1"}});
+  Floats nothing;
+  learner->Predict(matrix, true, &nothing, 0, kHold, true);  // This applies the link.
+  return true;
+}
+
+void TreeBooster::Update(xgboost::Learner* learner, int iteration,
+                         std::shared_ptr<DMatrix> const& matrix) {
+  if (IsEmpty(*matrix) || (!ModelFitted() && !FitIntercept(learner, matrix))) {
+    learner->UpdateOneIter(iteration, matrix);
+    return Count(Operation::kGradient, dispatch::kByXGBoost);
+  }
+  own_loss_ = LossFor(*matrix, *LearnerParts::Objective(*learner));
   own_iteration_ = iteration;
-  own_gradients_.gpair.Reshape(0, Outputs());
-  return &own_gradients_;
+  if (own_gradients_.NumTargets() != Outputs()) own_gradients_.gpair.Reshape(0, Outputs());
+  learner->BoostOneIter(iteration, matrix, &own_gradients_);
 }
 
 std::shared_ptr<dispatch::HeldMargins> TreeBooster::TryToHold(DMatrix* matrix, Entry* entry,
@@ -122,7 +151,7 @@ std::shared_ptr<dispatch::HeldMargins> TreeBooster::MarginsFor(
 
 void TreeBooster::Fill(DMatrix* matrix, Entry* entry, bool training, int begin, int end) {
   if (end == kHold) {
-    TryToHold(matrix, entry, {});
+    if (!training) TryToHold(matrix, entry, {});
     return;
   }
   int const wanted = end == 0 ? BoostedRounds() : end;
@@ -168,7 +197,7 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
                        Unweighted();
   if (held != nullptr) {
     growth.scores = held->scores;
-    growth.loss = own_loss_;
+    growth.loss = *own_loss_;
     held->rounds = -1;
   } else if (current) {
     growth.margins = &entry->predictions;
@@ -189,7 +218,7 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
 void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
                         xgboost::ObjFunction const* objective) {
   bool lacks_gradients = gradients == &own_gradients_;
-  auto const held = lacks_gradients ? TryToHold(matrix, entry, own_loss_) : nullptr;
+  auto const held = lacks_gradients && own_loss_ ? TryToHold(matrix, entry, own_loss_) : nullptr;
   auto const leave_the_device = [&] {
     if (std::exchange(lacks_gradients, false)) {
       Fill(matrix, entry, true, 0, 0);
@@ -225,7 +254,7 @@ void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, 
     if (stale) entry->Reset();
   };
   if (held == nullptr) leave_the_device();
-  if (matrix->Info().num_row_ == 0 && Workers() == 0) return stock();
+  if (IsEmpty(*matrix)) return stock();
   Serve(ctx_, Operation::kTrain, on_device, stock);
 }
 

@@ -33,9 +33,9 @@ class TreeBooster : public xgboost::gbm::GBTree {
   /// The engine's loss, if it could keep this matrix's margins and differentiate them.
   [[nodiscard]] std::optional<Loss> LossFor(xgboost::DMatrix const& matrix,
                                             xgboost::ObjFunction const& objective) const;
-  /// For `Learner::BoostOneIter`, in place of gradients: the booster then works out its own. Only
-  /// once it has trees, for that call does not estimate the intercept.
-  xgboost::GradientContainer* OwnGradients(Loss loss, int iteration);
+  /// `Learner::UpdateOneIter`, with the engine's gradients where it has the loss.
+  void Update(xgboost::Learner* learner, int iteration,
+              std::shared_ptr<xgboost::DMatrix> const& matrix);
   /// This thread's margins for the matrix, on the device and up to date, once `learner` has checked
   /// the matrix. Null if there is no room. `LossFor` must have found a loss.
   std::shared_ptr<dispatch::HeldMargins> MarginsFor(
@@ -63,9 +63,12 @@ class TreeBooster : public xgboost::gbm::GBTree {
   std::shared_ptr<dispatch::BoosterState> const state_{std::make_shared<dispatch::BoosterState>()};
 
  private:
-  /// As the end of a range of rounds, this asks `Fill` to leave the margins on the device.
+  /// As the end of a range of rounds, this asks `Fill` to leave the margins on the device, or in
+  /// training to do nothing.
   static constexpr int kHold = std::numeric_limits<int>::min();
 
+  /// Does for a first round what `Learner::BoostOneIter` leaves out. False if it cannot.
+  bool FitIntercept(xgboost::Learner* learner, std::shared_ptr<xgboost::DMatrix> const& matrix);
   /// With `held`, there are no gradients.
   void BoostOnDevice(dispatch::Device const& device, xgboost::DMatrix* matrix,
                      xgboost::GradientContainer* gradients, Entry* entry,
@@ -79,8 +82,9 @@ class TreeBooster : public xgboost::gbm::GBTree {
   [[nodiscard]] std::size_t Outputs() const { return model_.learner_model_param->OutputLength(); }
   void TakeCategories(xgboost::DMatrix* matrix);
 
+  /// Passed through `Learner::BoostOneIter`, it tells `Boost` to work the gradients out itself.
   xgboost::GradientContainer own_gradients_;
-  Loss own_loss_;
+  std::optional<Loss> own_loss_;
   int own_iteration_{0};
   mutable std::atomic<std::optional<Link>> link_{std::nullopt};
 };

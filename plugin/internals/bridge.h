@@ -1,4 +1,5 @@
-// What only nvcc can read of XGBoost's: Ellpack pages and device arrays.
+// What only nvcc can read of XGBoost's: Ellpack pages and device arrays. They have no public
+// interface, and the other way to read them is through the host.
 #pragma once
 
 #include <memory>

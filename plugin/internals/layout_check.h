@@ -1,5 +1,5 @@
 // The plugin is compiled against one release's headers, and runs in any of the same minor version,
-// built by any compiler. This checks in well under a millisecond that the classes are alike.
+// built by any compiler. This checks that the classes are alike.
 #pragma once
 
 namespace sapwood::plugin {

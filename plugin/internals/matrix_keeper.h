@@ -1,7 +1,7 @@
 // A DMatrix has no hook for its destruction, and its address may be reused. But it holds its
 // categories by a shared pointer, so its state on the device rides in that pointer's deleter.
-// Without that, each booster would repack the table: 0.7 ms for 10M x 28 on the device, and the
-// upload besides for host data.
+// Without that, each booster would repack the table: 0.7 ms of kernels for 10M x 28, and for
+// host data the upload besides.
 #pragma once
 
 #include <memory>

@@ -15,8 +15,8 @@
 #include "plugin/internals/handover.h"
 #include "plugin/internals/matrix_keeper.h"
 #include "plugin/python/array_prediction.h"
+#include "plugin/python/evaluation.h"
 #include "plugin/python/quantise.h"
-#include "plugin/python/rounds.h"
 #include "xgboost/c_api.h"
 
 #define SAPWOOD_EXPORT extern "C" __attribute__((visibility("default"))) int
@@ -54,8 +54,11 @@ int OnLearner(void* handle, Work work) {
 }  // namespace
 
 SAPWOOD_EXPORT SapwoodXGBoosterUpdateOneIter(void* booster, int iteration, void* matrix) {
-  return OnLearner(booster,
-                   [&](auto* learner) { plugin::Update(learner, iteration, MatrixOf(matrix)); });
+  return OnLearner(booster, [&](xgboost::Learner* learner) {
+    plugin::TreeBooster* const own = plugin::OwnBooster(learner);
+    if (own == nullptr) return learner->UpdateOneIter(iteration, MatrixOf(matrix));
+    own->Update(learner, iteration, MatrixOf(matrix));
+  });
 }
 
 SAPWOOD_EXPORT SapwoodXGBoosterReset(void* booster) { return OnLearner(booster, plugin::Reset); }

@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "plugin/booster/collective.h"
 #include "plugin/booster/growth.h"
 #include "plugin/booster/serving.h"
 #include "sapwood/error.h"
@@ -26,7 +25,7 @@ class Updater : public xgboost::TreeUpdater {
               xgboost::common::Span<xgboost::HostDeviceVector<int>> positions,
               std::vector<xgboost::RegTree*> const& trees) override {
     auto const stock = [&] { stock_->Update(param, gradients, matrix, positions, trees); };
-    if (matrix->Info().num_row_ == 0 && Workers() == 0) return stock();
+    if (IsEmpty(*matrix)) return stock();
     auto const on_device = [&](Device const& device) {
       auto const outputs = static_cast<int>(trees.front()->NumTargets());
       try {

@@ -172,6 +172,13 @@ struct Findings {
   [[nodiscard]] SAPWOOD_DEVICE int Share() const {
     return Exponent(lightest_leaf.size / lightest_leaf.count);
   }
+
+  /// The unit that leaves `bits` bits to that leaf. Rounding errors grow as the root of its rows,
+  /// and at worst as their number.
+  [[nodiscard]] SAPWOOD_DEVICE int ForLightestLeaf(int bits) const {
+    return Min(Exponent(lightest_leaf.size / sqrt(lightest_leaf.count)) - bits,
+               Share() - kWorstCaseBits);
+  }
 };
 
 /// A block owns a column, and a thread one exponent. They survey the counts, and then thread 0
@@ -312,10 +319,7 @@ struct PickScales {
     int const mean_value = grad.mean - hess.mean;
     int const typical_value = Min(mean_value, grad.median - hess.median);
     int const regularised = Exponent(reg_lambda + least_child) - kRegularisedBits;
-    // Rounding errors grow as the root of a leaf's rows, and at worst as their number.
-    Amount const leaf = found.lightest_leaf;
-    int const for_leaf =
-        Min(Exponent(leaf.size / sqrt(leaf.count)) - kLightBits, found.Share() - kWorstCaseBits);
+    int const for_leaf = found.ForLightestLeaf(kLightBits);
 
     int hess_unit = Min(hess.Usual(regularised), for_leaf);
     if (KeepsHessiansExact(found)) hess_unit = Min(hess_unit, found.lowest_hess_bit);
@@ -328,7 +332,7 @@ struct PickScales {
                             static_cast<float>(PowerOfTwo(-grad_unit)),
                             static_cast<float>(PowerOfTwo(-hess_unit))};
 
-    int const coarsest = Max(found.Share(), kNegligibleHessian) - kLeastBits;
+    int const coarsest = Max(found.ForLightestLeaf(kLeastBits), kNegligibleHessian - kLeastBits);
     bool const holds =
         hess.Finest() <= coarsest && grad.Finest() <= UnitFor(found.plain_group, kLeastBits,
                                                               coarsest + Min(0, mean_value), found);

@@ -41,7 +41,7 @@ constexpr char const* kArchitectureOption = "CMAKE_CUDA_ARCHITECTURES";
 constexpr char const* kDriverFile = "/dev/nvidiactl";
 constexpr char const* kDriverFix =
     "check with nvidia-smi that a GPU is visible and that the driver is as new as the CUDA toolkit "
-    "that Sapwood was built with";
+    "that Sapwood was built with (below driver 580, use CUDA 12.9 and xgboost-cu12)";
 Status AllocateHost(void** data, std::size_t bytes) {
   return cudaHostAlloc(data, bytes, cudaHostAllocPortable);
 }

@@ -134,7 +134,7 @@ TEST(Threads, BoostersShareAMatrixAsPythonTrainsThem) {
   std::string const expected = Saved(Train(matrix, kRounds, update));
   int const before = Served("gradient");
   InParallel([&](int) { EXPECT_TRUE(Saved(Train(matrix, kRounds, update)) == expected); });
-  EXPECT_EQ(Served("gradient") - before, kThreads * (kRounds - 1));  // The first is XGBoost's.
+  EXPECT_EQ(Served("gradient") - before, kThreads * kRounds);
 }
 
 TEST(Threads, ManyEvaluateOneMatrixAsPythonDoes) {

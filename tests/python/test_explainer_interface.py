@@ -128,7 +128,9 @@ def test_xgboost_imported_first_and_no_shap():
 @pytest.mark.packaging
 def test_xgboost_2_1(tmp_path):
     output_of("-m", "pip", "install", "--no-deps", "--target", tmp_path, "xgboost-cpu==2.1.4")
-    output = output_of(code=BESIDE_A_WHEEL, SAPWOOD_ENABLE=None, PYTHONPATH=str(tmp_path))
+    output = output_of(
+        code=BESIDE_A_WHEEL, SAPWOOD_ENABLE=None, SAPWOOD_FALLBACK=None, PYTHONPATH=str(tmp_path)
+    )
     assert output.split() == ["2.1.4", BACKEND]
 
 

@@ -1,13 +1,23 @@
 """Gradients, margins and metrics that stay on the device between rounds."""
 
 import contextlib
+import json
 
 import sapwood
 
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import BACKEND, assert_same_trees, on_cpu, on_device, table, train_both, trees_of
+from helpers import (
+    BACKEND,
+    CUDA_HOST,
+    assert_same_trees,
+    on_cpu,
+    on_device,
+    table,
+    train_both,
+    trees_of,
+)
 from xgboost.core import XGBoostError
 
 PARAMS = {"device": "cuda", "max_depth": 3, "min_child_weight": 5}
@@ -15,8 +25,6 @@ PARAMS = {"device": "cuda", "max_depth": 3, "min_child_weight": 5}
 
 @contextlib.contextmanager
 def counting(operation, calls, place=BACKEND):
-    """The first round's gradients are XGBoost's, because that call estimates the intercept."""
-
     def count():
         return sapwood._dispatch.counts().get(operation, {}).get(place, 0)
 
@@ -62,7 +70,7 @@ def test_objectives_and_their_metrics(objective, weighted):
     )
     params = PARAMS | extra | {"objective": objective, "eval_metric": metrics}
     expected, expected_log = logged(params | {"device": "cpu"}, matrix, [other], 3)
-    with on_device("train"), counting("gradient", 2), counting("metric", 6):
+    with on_device("train"), counting("gradient", 3), counting("metric", 6):
         found, log = logged(params, matrix, [other], 3)
     assert_same_trees(expected, found)
     np.testing.assert_allclose(log, expected_log, rtol=1e-5)
@@ -75,14 +83,14 @@ def test_several_labels(strategy):
     params = PARAMS | {"objective": "binary:logistic", "multi_strategy": strategy}
     params["eval_metric"] = ["logloss", "auc"]
     _, expected = logged(params | {"device": "cpu"}, matrix, [], 3)
-    with counting("gradient", 2), counting("metric", 3):
+    with counting("gradient", 3), counting("metric", 3):
         np.testing.assert_allclose(logged(params, matrix, [], 3)[1], expected, rtol=1e-5)
 
 
 def test_other_objectives_and_metrics_go_through_the_host():
     x, y = table(500)
     matrix = xgb.DMatrix(x, y)
-    for objective, on_gpu in (("reg:pseudohubererror", 0), ("reg:squarederror", 3)):
+    for objective, on_gpu in (("reg:pseudohubererror", 0), ("reg:squarederror", 4)):
         params = PARAMS | {"objective": objective, "eval_metric": ["mphe", "rmse"]}
         _, expected = logged(params | {"device": "cpu"}, matrix, [], 4)
         with (
@@ -104,6 +112,17 @@ def test_the_intercept_is_estimated_from_real_gradients(objective):
     expected, found = (b.inplace_predict(x[:1], predict_type="margin") for b in boosters)
     assert np.abs(expected).max() > 0.5
     np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("objective", [*OBJECTIVES, "reg:absoluteerror", "survival:cox"])
+@pytest.mark.skipif(CUDA_HOST, reason="XGBoost's GPU code estimates with other rounding")
+def test_a_first_round_leaves_the_cpus_intercept_and_config(objective):
+    extra, label, _ = OBJECTIVES.get(objective, ({}, np.exp, None))
+    x, y = table(300)
+    boosters = train_both(PARAMS | extra | {"objective": objective}, xgb.DMatrix(x, label(y)), 1)
+    expected, found = (json.loads(booster.save_config())["learner"] for booster in boosters)
+    found["generic_param"]["device"] = "cpu"
+    assert found == expected
 
 
 def test_dart_takes_its_gradients_from_the_trees_that_are_left():
@@ -135,7 +154,7 @@ def test_a_custom_objective_never_sees_stale_margins():
         np.testing.assert_array_equal(margins, on_cpu(booster).inplace_predict(x))
         return margins - y, np.ones_like(y)
 
-    with counting("gradient", 7):
+    with counting("gradient", 8):
         for k in range(10):
             booster.update(matrix, k, fobj=objective if k in (4, 7) else None)
     assert_same_trees(xgb.train(PARAMS | {"device": "cpu"}, matrix, 10), booster)

@@ -1,6 +1,15 @@
 """`xgboost.core`: some C functions are replaced by the plugin's, and two Python ones wrapped.
 
-@CORE@
+What they save on an H100, from `bench/patches.py`:
+
+- `UpdateOneIter` and `EvalOneIter` keep margins on the device: a tenth of a fit of 1M x 50,
+  and on a CPU host a copy each way in each round.
+- `Reset` hands the trees over: 0.4 ms in place of 21, for 500 trees.
+- `PredictFromDMatrix` gives NumPy a large result without a copy: 5 ms for 12 MB.
+- `_prediction_output` defines no class for each result: 60 us a call.
+- `inplace_predict` needs no JSON and no proxy matrix: 58 us in place of 100, for one row.
+
+`SetInfoFromInterface` saves nothing. It tells the plugin that labels have changed.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-#include "plugin/python/rounds.h"
+#include "plugin/python/evaluation.h"
 
 #include <iomanip>
 #include <limits>
@@ -48,17 +48,6 @@ std::optional<std::string> EvaluateOnDevice(xgboost::Learner* learner,
 }
 
 }  // namespace
-
-void Update(xgboost::Learner* learner, int iteration,
-            std::shared_ptr<xgboost::DMatrix> const& matrix) {
-  if (TreeBooster* booster = OwnBooster(learner); booster != nullptr && booster->ModelFitted()) {
-    if (auto const loss = booster->LossFor(*matrix, *LearnerParts::Objective(*learner))) {
-      return learner->BoostOneIter(iteration, matrix, booster->OwnGradients(*loss, iteration));
-    }
-  }
-  learner->UpdateOneIter(iteration, matrix);
-  if (RequestedDevice(learner->Ctx())) Count(Operation::kGradient, dispatch::kByXGBoost);
-}
 
 std::string Evaluate(xgboost::Learner* learner, std::shared_ptr<xgboost::DMatrix> const& matrix,
                      std::string const& name) {

@@ -1,6 +1,5 @@
-// A round of training and an evaluation, with the margins kept on the device. Asked for margins, a
-// booster cannot tell a built-in objective or metric from a custom one that needs them on the host.
-// So only callers that come through here gain.
+// An evaluation with the margins kept on the device. Asked for margins, a booster cannot tell a
+// built-in metric from a custom one that needs them on the host, so only this call gains.
 #pragma once
 
 #include <memory>
@@ -9,10 +8,6 @@
 #include "xgboost/learner.h"
 
 namespace sapwood::plugin {
-
-/// As `Learner::UpdateOneIter`.
-void Update(xgboost::Learner* learner, int iteration,
-            std::shared_ptr<xgboost::DMatrix> const& matrix);
 
 /// One matrix's part of the line that `Learner::EvalOneIter` returns. That has been called before,
 /// and has made the metrics.
