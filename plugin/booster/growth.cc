@@ -177,8 +177,10 @@ void Grow(xgboost::Context const* ctx, Device const& device, Growth const& growt
   round.receive = [&](int tree, GrownTree const& grown) {
     WriteTree(grown, growth.learning_rate, cpu ? &*cpu : nullptr, growth.trees[tree]);
   };
-  if (state->Grow(device, StateOf(growth.matrix), std::move(setup), std::move(round)))
+  if (state->Grow(device, StateOf(growth.matrix), std::move(setup), std::move(round),
+                  growth.starting)) {
     NameIgnoredPools();
+  }
   if (Samples(param)) ctx->Rng().discard(kDrawsPerSeed);
 }
 

@@ -1,6 +1,7 @@
 // Grows XGBoost's trees on the device.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Growth {
   /// If set, the engine computes the gradients, and `gradients` and `margins` are not used.
   std::shared_ptr<Scores> scores{};
   Loss loss{};
+  std::function<void()> starting{[] {}};  ///< Called before `margins` or `scores` can change.
 };
 
 /// There is nothing to grow from. A worker without rows still takes part in its job.

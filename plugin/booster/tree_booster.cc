@@ -198,13 +198,18 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
   if (held != nullptr) {
     growth.scores = held->scores;
     growth.loss = *own_loss_;
-    held->rounds = -1;
   } else if (current) {
     growth.margins = &entry->predictions;
   }
+  bool started = false;
+  growth.starting = [&] {
+    started = true;
+    if (held != nullptr) held->rounds = -1;
+  };
   try {
     Grow(ctx_, device, growth, state_.get());
   } catch (...) {
+    if (!started) throw;  // A fallback in every round must not predict all the trees each time.
     // The margins may hold some of the round. Empty ones are filled anew by whoever needs them.
     entry->Reset();
     entry->predictions.Resize(0);
@@ -236,7 +241,8 @@ void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, 
       BoostOnDevice(device, matrix, gradients, entry, held.get());
       return Count(Operation::kGradient, device.backend);
     }
-    leave_the_device();  // If they were held, an attempt that ran out of memory has lost them.
+    leave_the_device();  // If they were held, an attempt that ran out of memory midway has lost
+                         // them.
     BoostOnDevice(device, matrix, gradients, entry, nullptr);
   };
   auto const stock = [&] {

@@ -41,8 +41,8 @@ bool BoosterState::IsCurrent(TrainerSetup const& setup, std::uint64_t* seed) con
   return most[0] == 0;
 }
 
-bool BoosterState::Grow(Device const& device, MatrixState* matrix, TrainerSetup setup,
-                        Round round) {
+bool BoosterState::Grow(Device const& device, MatrixState* matrix, TrainerSetup setup, Round round,
+                        std::function<void()> const& starting) {
   bool const current = IsCurrent(setup, &round.seed);
   // It is given back only if the round succeeds.
   std::shared_ptr<Training> training = std::move(training_);
@@ -52,6 +52,7 @@ bool BoosterState::Grow(Device const& device, MatrixState* matrix, TrainerSetup 
     training->setup = std::move(setup);
     matrix->Adopt(training);
   }
+  starting();
   try {
     training->trainer->Grow(round);
   } catch (Unsupported const& reason) {

@@ -50,8 +50,10 @@ struct HeldMargins : MatrixDependent {
 /// back.
 class BoosterState {
  public:
-  /// Peers agree on the seed. Returns whether it made a new trainer.
-  bool Grow(Device const& device, MatrixState* matrix, TrainerSetup setup, Round round);
+  /// Peers agree on the seed. The round's margins stay as they are until `starting` is called.
+  /// Returns whether it made a new trainer.
+  bool Grow(Device const& device, MatrixState* matrix, TrainerSetup setup, Round round,
+            std::function<void()> const& starting);
 
   void Predict(Device const& device, Trees const& trees, Table const& table, Margins margins);
   void Leaves(Device const& device, Trees const& trees, Table const& table,

@@ -63,6 +63,9 @@ def test_training_on_repeated_columns_falls_back_by_name(kind, monkeypatch):
         return  # The fallback is then XGBoost's own GPU code.
     monkeypatch.setenv("SAPWOOD_FALLBACK", "silent")
     matrix = kind(x, y)
+    predictions = sum(sapwood.stats()["predict"].values())
     with ran_on("fallback", "train"):
-        found = xgb.train({"device": "cuda"}, matrix, 2)
-    assert_same_trees(xgb.train({"device": "cpu"}, matrix, 2), found)
+        found = xgb.train({"device": "cuda"}, matrix, 6)
+    # The margins outlive each refused round, so no round predicts the trees before it again.
+    assert sum(sapwood.stats()["predict"].values()) - predictions <= 1
+    assert_same_trees(xgb.train({"device": "cpu"}, matrix, 6), found)
