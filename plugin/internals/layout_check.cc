@@ -67,7 +67,7 @@ bool BoosterEndsAlike() {
   std::string const& label = monitor.*MemberOf(MonitorLabel{});
   auto const distance =
       reinterpret_cast<std::uintptr_t>(label.data()) - reinterpret_cast<std::uintptr_t>(&label);
-  return distance < sizeof label && label == "GBTree";
+  return distance < sizeof(std::string) && label == "GBTree";
 }
 
 }  // namespace

@@ -89,11 +89,9 @@ class Registries : public testing::Test {
   Context gpu_;
   std::vector<float> values_ = std::vector<float>(kRows * kColumns);
   std::shared_ptr<xgboost::DMatrix> matrix_;
-  xgboost::LearnerModelParam shape_{kColumns,
-                                    {{0.5F}, {1}, xgboost::DeviceOrd::CPU()},
-                                    1,
-                                    1,
-                                    xgboost::MultiStrategy::kOneOutputPerTree};
+  xgboost::LearnerModelParam shape_{
+      kColumns, xgboost::linalg::Vector<float>{{0.5F}, {1}, xgboost::DeviceOrd::CPU()}, 1, 1,
+      xgboost::MultiStrategy::kOneOutputPerTree};
 };
 
 TEST_F(Registries, OurUpdaterAndPredictorGiveTheCpusAnswers) {
