@@ -200,4 +200,10 @@ def test_many_rounds_on_separable_data(floor):
         return xgb.DMatrix(x, x[:, 0] + x[:, 1] > 0.05)
 
     params = BINARY | floor | {"max_depth": 2, "eta": 1 if EMULATED else 0.3}
-    assert_same_metric(params, separable(0), separable(1), 200 if EMULATED else 2000)
+    # The loss ends a few roundings of a probability from zero, where one bit of `eta` moves the
+    # CPU's own by 0.3%. So several tables are averaged.
+    rounds, tables = (200, 1) if EMULATED else (2000, 6)
+    held_out = separable(tables)
+    pairs = [train_both(params, separable(seed), rounds) for seed in range(tables)]
+    expected, found = np.mean([[metric(b, held_out) for b in pair] for pair in pairs], axis=0)
+    assert found == pytest.approx(expected, rel=TOLERANCE, abs=0)
