@@ -5,7 +5,8 @@ set(SAPWOOD_HOST auto CACHE STRING
     "Also build an XGBoost for C programs: cpu or cuda. With auto, none is built.")
 set(SAPWOOD_CUDA auto CACHE STRING "Build the CUDA backend: ON, OFF, or auto (if nvcc is found)")
 set(SAPWOOD_HIP auto CACHE STRING "Build the HIP backend: ON, OFF, or auto (if ROCm is found)")
-set(SAPWOOD_XGBOOST_SOURCE "" CACHE PATH "XGBoost's source, instead of downloading it")
+set(SAPWOOD_XGBOOST_SOURCE "" CACHE STRING
+    "XGBoost's source, or several versions', to build for instead of downloading all")
 set(SAPWOOD_SANITIZE "" CACHE STRING "Sanitizers for host code, as for -fsanitize=")
 option(SAPWOOD_PLUGIN "Build the plugin; without it, only the engine" ON)
 option(SAPWOOD_TESTS "Build the tests and benchmarks" OFF)

@@ -1,10 +1,12 @@
 # With SAPWOOD_HOST=cpu or cuda: builds XGBoost, unmodified, for C programs that have none. Python
 # never loads it. It is kept in the cache, because it takes 7 minutes on two cores, or 40 with CUDA.
 #
-# Sets SAPWOOD_HOST_LIBRARY.
+# Sets SAPWOOD_HOST_LIBRARY and host_series. It is the first version that the plugin is built for.
+list(GET SAPWOOD_SERIES 0 host_series)
+set(source ${source_${host_series}})
 set(options -DCMAKE_BUILD_TYPE=Release -DKEEP_BUILD_ARTIFACTS_IN_BINARY_DIR=ON
             -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
-set(identity ${origin} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION})
+set(identity ${origin_${host_series}} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION})
 if(SAPWOOD_HOST STREQUAL "cuda")
   if(NOT SAPWOOD_BUILDS_CUDA)
     message(FATAL_ERROR "A CUDA host needs nvcc. Install it, or pass -DSAPWOOD_HOST=cpu.")
@@ -27,7 +29,7 @@ endif()
 string(SHA256 identity "${identity}")
 string(SUBSTRING ${identity} 0 8 identity)
 set(host ${cache}/host-${SAPWOOD_HOST}-${identity})
-set(built ${host}/lib/libxgboost.so.${SAPWOOD_XGBOOST_VERSION})
+set(built ${host}/lib/libxgboost.so.${version_${host_series}})
 file(LOCK ${cache} DIRECTORY)
 if(NOT EXISTS ${host}/finished)
   message(STATUS "Building a ${SAPWOOD_HOST} XGBoost in ${host}. This is done once.")

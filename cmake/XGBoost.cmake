@@ -1,9 +1,12 @@
-# XGBoost's source distribution, for its headers. It is kept in a cache outside the build folder.
+# XGBoost's source distributions, for their headers. They are kept in a cache outside the build folder.
 #
-# Defines the target xgboost_headers, and sets `source`, `origin` and `cache` for Host.cmake.
-set(SAPWOOD_XGBOOST_SERIES 3.4)
-set(SAPWOOD_XGBOOST_VERSION 3.4.1)
-set(sdist_sha256 6968a4c71efdfa859df0dfcad0d99211c95c28c4ffd6aecff46efff77d18026a)
+# Sets `cache`, and SAPWOOD_SERIES to the minor versions to build for, as in 3_4. For each it defines
+# the target xgboost_headers_<series>, and sets version_<series>, source_<series> and origin_<series>.
+set(version_3_4 3.4.1)
+set(sha256_3_4 6968a4c71efdfa859df0dfcad0d99211c95c28c4ffd6aecff46efff77d18026a)
+set(version_3_5 3.5.0)
+set(sha256_3_5 fe9fc8385e1857db2aa06c80f5f572295cabed4bf4f8d3ed2bb7b04cc3731926)
+set(known_series 3_4 3_5)
 
 if(DEFINED ENV{SAPWOOD_CACHE_DIR})
   set(cache $ENV{SAPWOOD_CACHE_DIR})
@@ -18,10 +21,10 @@ file(LOCK ${cache} DIRECTORY)
 # Through pip, so that the user's index, proxy and certificates apply.
 function(sapwood_download_xgboost folder)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  set(archive ${cache}/xgboost-${SAPWOOD_XGBOOST_VERSION}.tar.gz)
-  message(STATUS "Downloading XGBoost ${SAPWOOD_XGBOOST_VERSION}'s source distribution")
+  set(archive ${cache}/xgboost-${version}.tar.gz)
+  message(STATUS "Downloading XGBoost ${version}'s source distribution")
   file(WRITE ${cache}/requirement.txt
-       "xgboost==${SAPWOOD_XGBOOST_VERSION} --hash=sha256:${sdist_sha256}\n")
+       "xgboost==${version} --hash=sha256:${sha256}\n")
   execute_process(
     COMMAND ${Python_EXECUTABLE} -m pip download --quiet --no-deps --no-binary xgboost
             --ignore-requires-python --require-hashes -r ${cache}/requirement.txt --dest ${cache}
@@ -31,33 +34,44 @@ function(sapwood_download_xgboost folder)
                         "and pass -DSAPWOOD_XGBOOST_SOURCE=<folder>.")
   endif()
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${cache}/unpacking)
-  file(RENAME ${cache}/unpacking/xgboost-${SAPWOOD_XGBOOST_VERSION} ${folder})
+  file(RENAME ${cache}/unpacking/xgboost-${version} ${folder})
 endfunction()
 
-if(SAPWOOD_XGBOOST_SOURCE)
-  set(source ${SAPWOOD_XGBOOST_SOURCE})
-  set(origin ${source})
-else()
-  set(origin ${sdist_sha256}) # Not its path, so that a cache can be moved.
-  set(source ${cache}/xgboost-${SAPWOOD_XGBOOST_VERSION})
-  if(NOT EXISTS ${source})
-    sapwood_download_xgboost(${source})
-  endif()
+set(sources ${SAPWOOD_XGBOOST_SOURCE})
+if(NOT sources)
+  foreach(series IN LISTS known_series)
+    set(source ${cache}/xgboost-${version_${series}})
+    if(NOT EXISTS ${source})
+      sapwood_download_xgboost(${version_${series}} ${sha256_${series}} ${source})
+    endif()
+    list(APPEND sources ${source})
+  endforeach()
 endif()
-if(EXISTS ${source}/cpp_src)
-  set(source ${source}/cpp_src)
-endif()
-set(declaration "")
-if(EXISTS ${source}/CMakeLists.txt AND EXISTS ${source}/dmlc-core/include)
-  file(STRINGS ${source}/CMakeLists.txt declaration REGEX "^project\\(xgboost")
-endif()
-if(NOT declaration MATCHES "VERSION ${SAPWOOD_XGBOOST_VERSION}\\)")
-  message(FATAL_ERROR "${source} does not hold XGBoost ${SAPWOOD_XGBOOST_VERSION} with its dmlc-core.")
-endif()
-
 file(LOCK ${cache} DIRECTORY RELEASE)
 
-add_library(xgboost_headers INTERFACE)
-target_include_directories(xgboost_headers SYSTEM INTERFACE ${source}/include ${source}/src
-                                                            ${source}/dmlc-core/include)
-target_compile_definitions(xgboost_headers INTERFACE DMLC_LOG_CUSTOMIZE=1 _GLIBCXX_USE_CXX11_ABI=1)
+set(SAPWOOD_SERIES "")
+foreach(source IN LISTS sources)
+  if(EXISTS ${source}/cpp_src)
+    set(source ${source}/cpp_src)
+  endif()
+  set(declaration "")
+  if(EXISTS ${source}/CMakeLists.txt AND EXISTS ${source}/dmlc-core/include)
+    file(STRINGS ${source}/CMakeLists.txt declaration REGEX "^project\\(xgboost")
+  endif()
+  string(REGEX REPLACE ".*VERSION ([0-9]+)\\.([0-9]+).*" "\\1_\\2" series "${declaration}")
+  if(NOT series IN_LIST known_series OR NOT declaration MATCHES "VERSION ${version_${series}}\\)")
+    message(FATAL_ERROR "${source} does not hold XGBoost ${version_3_4} or ${version_3_5} with its "
+                        "dmlc-core.")
+  endif()
+  list(APPEND SAPWOOD_SERIES ${series})
+  set(source_${series} ${source})
+  set(origin_${series} ${sha256_${series}}) # Not its path, so that a cache can be moved.
+  if(SAPWOOD_XGBOOST_SOURCE)
+    set(origin_${series} ${source})
+  endif()
+  add_library(xgboost_headers_${series} INTERFACE)
+  target_include_directories(xgboost_headers_${series} SYSTEM INTERFACE ${source}/include
+                             ${source}/src ${source}/dmlc-core/include)
+  target_compile_definitions(xgboost_headers_${series} INTERFACE DMLC_LOG_CUSTOMIZE=1
+                                                                 _GLIBCXX_USE_CXX11_ABI=1)
+endforeach()

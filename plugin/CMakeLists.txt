@@ -3,61 +3,76 @@ list(TRANSFORM loader PREPEND plugin/load/)
 sapwood_join(loader ${loader})
 add_library(sapwood SHARED ${loader})
 target_include_directories(sapwood PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .. ../src)
-target_compile_definitions(sapwood PRIVATE SAPWOOD_XGBOOST_SERIES="${SAPWOOD_XGBOOST_SERIES}"
-                                           SAPWOOD_XGBOOST_VERSION="${SAPWOOD_XGBOOST_VERSION}")
+list(GET SAPWOOD_SERIES -1 newest)
+target_compile_definitions(sapwood PRIVATE SAPWOOD_XGBOOST_VERSION="${version_${newest}}")
 target_link_libraries(sapwood PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 sapwood_library(sapwood)
 if(NOT SKBUILD)
   install(FILES ${PROJECT_SOURCE_DIR}/include/sapwood/c_api.h DESTINATION include/sapwood)
 endif()
 
-set(plugin
+set(common
   booster/adoption.cc booster/collective.cc booster/growth.cc booster/held_margins.cc
-  booster/inference.cc booster/serving.cc booster/tree_booster.cc
+  booster/inference.cc booster/install.cc booster/predictions.cc booster/serving.cc
+  booster/tree_booster.cc
   data/bin_pages.cc data/cuts.cc data/device_matrix.cc data/tables.cc
   internals/arrays.cc internals/device_request.cc internals/handover.cc internals/layout_check.cc
   internals/tree_fields.cc
   model/host_output.cc model/losses.cc model/trees.cc
-  python/array_prediction.cc python/calls.cc python/quantise.cc python/evaluation.cc
-  v3_4/install.cc v3_4/predictor.cc v3_4/rules.cc)
-list(TRANSFORM plugin PREPEND plugin/)
-sapwood_join(plugin ${plugin})
+  python/array_prediction.cc python/calls.cc python/quantise.cc python/evaluation.cc)
+set(own_3_4 v3_4/install.cc v3_4/predictor.cc v3_4/rules.cc v3_4/trees.cc)
+set(own_3_5 v3_5/booster.cc v3_5/install.cc v3_5/rules.cc v3_5/trees.cc)
 
 # Only its name counts: see load/stand_in.h.
 file(CONFIGURE OUTPUT empty.c CONTENT "")
 add_library(sapwood_host SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 set_target_properties(sapwood_host PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(sapwood_plugin_headers INTERFACE)
-target_include_directories(sapwood_plugin_headers INTERFACE ..)
-target_link_libraries(sapwood_plugin_headers INTERFACE sapwood_headers xgboost_headers)
-
-# XGBoost's classes differ between its CPU and CUDA builds, so there is a plugin for each.
-function(sapwood_plugin kind)
-  set(target sapwood_plugin_${kind})
-  add_library(${target} MODULE ${plugin} ${ARGN})
-  target_link_libraries(${target} PRIVATE sapwood_plugin_headers sapwood_dispatch OpenMP::OpenMP_CXX
-                        -Wl,--push-state,--no-as-needed sapwood_host -Wl,--pop-state)
-  target_compile_options(${target} PRIVATE -O2)
-  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
-  sapwood_library(${target})
-endfunction()
-
-sapwood_plugin(cpu internals/no_bridge.cc)
-if(SAPWOOD_BUILDS_CUDA)
-  add_library(sapwood_bridge OBJECT internals/bridge.cu)
-  target_link_libraries(sapwood_bridge PRIVATE sapwood_plugin_headers)
-  target_compile_definitions(sapwood_bridge PRIVATE XGBOOST_USE_CUDA=1)
-  target_compile_options(sapwood_bridge PRIVATE --expt-extended-lambda --expt-relaxed-constexpr
-                                                -Xcompiler=-fopenmp)
-  set_target_properties(sapwood_bridge PROPERTIES CUDA_ARCHITECTURES 75-virtual) # It has no kernel.
-  sapwood_plugin(cuda $<TARGET_OBJECTS:sapwood_bridge>)
-  target_link_libraries(sapwood_plugin_cuda PRIVATE CUDA::cudart_static)
-else()
-  sapwood_plugin(cuda internals/no_bridge.cc)
-endif()
 foreach(header cuda_fp16.h cuda_runtime.h cuda_runtime_api.h cuda/std/variant)
   file(CONFIGURE OUTPUT toolkit/${header} CONTENT "#include \"plugin/internals/toolkit_names.h\"\n")
 endforeach()
-target_include_directories(sapwood_plugin_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/toolkit)
-target_compile_definitions(sapwood_plugin_cuda PRIVATE XGBOOST_USE_CUDA=1)
+
+# XGBoost's classes differ between its versions, and between its CPU and CUDA builds.
+function(sapwood_plugin series kind)
+  set(target sapwood_plugin_${series}_${kind})
+  set(sources ${common} ${own_${series}})
+  if(kind STREQUAL "cpu" OR NOT SAPWOOD_BUILDS_CUDA)
+    list(APPEND sources internals/no_bridge.cc)
+  endif()
+  list(TRANSFORM sources PREPEND plugin/)
+  sapwood_join(${target} ${sources})
+  add_library(${target} MODULE ${${target}})
+  target_include_directories(${target} PRIVATE ..)
+  target_link_libraries(${target} PRIVATE xgboost_headers_${series} sapwood_dispatch OpenMP::OpenMP_CXX
+                        -Wl,--push-state,--no-as-needed sapwood_host -Wl,--pop-state)
+  target_compile_definitions(${target} PRIVATE SAPWOOD_VERSION_NAMES="plugin/v${series}/names.h")
+  target_compile_options(${target} PRIVATE -O2)
+  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+  sapwood_library(${target})
+  if(kind STREQUAL "cuda")
+    target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/toolkit)
+    target_compile_definitions(${target} PRIVATE XGBOOST_USE_CUDA=1)
+  endif()
+endfunction()
+
+function(sapwood_bridge series)
+  set(target sapwood_bridge_${series})
+  sapwood_join(${target} plugin/internals/bridge.cu plugin/internals/v${series}/ellpack.cu)
+  add_library(${target} OBJECT ${${target}})
+  target_include_directories(${target} PRIVATE ..)
+  target_link_libraries(${target} PRIVATE sapwood_headers xgboost_headers_${series})
+  target_compile_definitions(${target} PRIVATE XGBOOST_USE_CUDA=1)
+  target_compile_options(${target} PRIVATE --expt-extended-lambda --expt-relaxed-constexpr
+                                           -Xcompiler=-fopenmp)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES 75-virtual) # It has no kernel.
+  target_sources(sapwood_plugin_${series}_cuda PRIVATE $<TARGET_OBJECTS:${target}>)
+  target_link_libraries(sapwood_plugin_${series}_cuda PRIVATE CUDA::cudart_static)
+endfunction()
+
+foreach(series IN LISTS SAPWOOD_SERIES)
+  sapwood_plugin(${series} cpu)
+  sapwood_plugin(${series} cuda)
+  if(SAPWOOD_BUILDS_CUDA)
+    sapwood_bridge(${series})
+  endif()
+endforeach()

@@ -41,10 +41,26 @@ struct BitPackedBins {
   std::uint32_t null;
 };
 
+struct alignas(16) BitField {
+  std::uint32_t first_bin;  ///< What its symbol counts from, among the table's bins.
+  std::uint32_t mask;       ///< Its width, as low bits.
+  std::uint32_t first_bit;  ///< Within a row.
+};
+
+/// Device memory: rows of `row_bits` bits, lowest first, each with the same `row_stride` fields. As
+/// in `BitPackedBins`, there is a field for each feature, or else bins rise along a row.
+struct BitFieldBins {
+  std::uint32_t const* words;
+  BitField const* fields;
+  std::int64_t row_stride;
+  std::uint32_t row_bits;
+  bool has_missing;  ///< Then a symbol of all ones stands for no value.
+};
+
 struct BinPage {
   std::int64_t rows;
   /// A table holds raw values, which the engine bins.
-  std::variant<DenseBins, SparseBins, BitPackedBins, Table const*> bins;
+  std::variant<DenseBins, SparseBins, BitPackedBins, BitFieldBins, Table const*> bins;
 };
 
 struct BinSource {

@@ -24,8 +24,7 @@ void Adopt(xgboost::Context const* ctx, std::unique_ptr<GradientBooster>* booste
   xgboost::Json config{xgboost::Object{}};
   (*booster)->SaveModel(&model);
   (*booster)->SaveConfig(&config);
-  std::unique_ptr<GradientBooster> own{
-      GradientBooster::Create("gbtree", ctx, trees.learner_model_param)};
+  std::unique_ptr<GradientBooster> own{GradientBooster::Create("gbtree", ctx, &ShapeOf(trees))};
   own->LoadModel(model);
   own->LoadConfig(config);
   own->Configure({});

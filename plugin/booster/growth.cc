@@ -66,7 +66,7 @@ GrowParams Translate(Growth const& growth) {
   xgboost::RegTree const& tree = *growth.trees.front();
   bool const fused = growth.scores != nullptr;
   out.gradient_columns =
-      fused ? growth.outputs : static_cast<int>(growth.gradients->NumSplitTargets());
+      fused ? growth.outputs : static_cast<int>(growth.gradients->gpair.Shape(1));
   out.vector_leaves = tree.IsMultiTarget();
   out.separate_leaf_gradients = out.vector_leaves && !fused && growth.gradients->HasValueGrad();
   out.outputs = out.vector_leaves ? static_cast<int>(tree.NumTargets()) : out.gradient_columns;
@@ -78,10 +78,10 @@ GrowParams Translate(Growth const& growth) {
   char const* const mismatch =
       "Mismatching size between number of rows from input data and size of gradient vector.";
   CHECK_EQ(growth.gradients->gpair.Shape(0), info.num_row_) << mismatch;
-  CHECK_EQ(growth.gradients->NumTargets(), static_cast<std::size_t>(out.outputs)) << mismatch;
-  if (out.separate_leaf_gradients) {
-    CHECK_EQ(growth.gradients->value_gpair.Shape(0), info.num_row_) << mismatch;
-  }
+  auto const& leaf_gradients =
+      out.separate_leaf_gradients ? growth.gradients->value_gpair : growth.gradients->gpair;
+  CHECK_EQ(leaf_gradients.Shape(1), static_cast<std::size_t>(out.outputs)) << mismatch;
+  CHECK_EQ(leaf_gradients.Shape(0), info.num_row_) << mismatch;
   return out;
 }
 

@@ -29,10 +29,9 @@ Span<float const> Read(xgboost::Context const* ctx, Floats const& values, Memory
 std::shared_ptr<dispatch::HeldMargins> Hold(xgboost::Context const* ctx, Device const& device,
                                             xgboost::DMatrix* matrix,
                                             xgboost::gbm::GBTreeModel const& model,
-                                            xgboost::PredictionCacheEntry* entry,
-                                            dispatch::BoosterState* state) {
+                                            CacheEntry* entry, dispatch::BoosterState* state) {
   xgboost::MetaInfo const& info = matrix->Info();
-  std::size_t const outputs = model.learner_model_param->OutputLength();
+  std::size_t const outputs = ShapeOf(model).OutputLength();
   int const rounds = model.BoostedRounds();
   dispatch::MatrixState* const matrix_state = StateOf(matrix);
   auto held = state->MarginsOf(matrix_state, true);
@@ -54,7 +53,9 @@ std::shared_ptr<dispatch::HeldMargins> Hold(xgboost::Context const* ctx, Device 
 
   auto first = static_cast<int>(entry->version);
   bool const here = std::exchange(held->rounds, -1) == first;
-  if (first == 0 || first > rounds || (!here && entry->predictions.Empty())) {
+  bool const cached =
+      !entry->predictions.Empty() && (kCachesBaseMargins || info.base_margin_.Empty());
+  if (first == 0 || first > rounds || (!here && !cached)) {
     first = 0;
     std::vector<float> const base_scores = BaseScores(model);
     Span<float const> const margins = BaseMargins(info, model).ConstHostVector();
@@ -76,7 +77,7 @@ std::shared_ptr<dispatch::HeldMargins> Hold(xgboost::Context const* ctx, Device 
 }
 
 void GiveBack(xgboost::Context const* ctx, xgboost::DMatrix* matrix, std::size_t outputs,
-              int rounds, xgboost::PredictionCacheEntry* entry, dispatch::BoosterState* state) {
+              int rounds, CacheEntry* entry, dispatch::BoosterState* state) {
   dispatch::MatrixState* const matrix_state = StateOf(matrix, false);
   auto const held = matrix_state == nullptr ? nullptr : state->MarginsOf(matrix_state, false);
   auto const version = static_cast<int>(entry->version);

@@ -9,8 +9,7 @@
 #include <memory>
 
 #include "dispatch/booster_state.h"
-#include "gbm/gbtree_model.h"
-#include "xgboost/predictor.h"
+#include "plugin/internals/version.h"
 
 namespace sapwood::plugin {
 
@@ -20,12 +19,11 @@ std::shared_ptr<dispatch::HeldMargins> Hold(xgboost::Context const* ctx,
                                             dispatch::Device const& device,
                                             xgboost::DMatrix* matrix,
                                             xgboost::gbm::GBTreeModel const& model,
-                                            xgboost::PredictionCacheEntry* entry,
-                                            dispatch::BoosterState* state);
+                                            CacheEntry* entry, dispatch::BoosterState* state);
 
 /// Makes the entry whole, for a caller that wants the first `rounds` rounds in it, or with a
 /// negative number will change it in some other way.
 void GiveBack(xgboost::Context const* ctx, xgboost::DMatrix* matrix, std::size_t outputs,
-              int rounds, xgboost::PredictionCacheEntry* entry, dispatch::BoosterState* state);
+              int rounds, CacheEntry* entry, dispatch::BoosterState* state);
 
 }  // namespace sapwood::plugin

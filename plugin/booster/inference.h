@@ -4,12 +4,10 @@
 #include <vector>
 
 #include "dispatch/booster_state.h"
-#include "gbm/gbtree_model.h"
+#include "plugin/internals/version.h"
 #include "xgboost/data.h"
 
 namespace sapwood::plugin {
-
-using Floats = xgboost::HostDeviceVector<float>;
 
 /// One call's trees and device. Its methods throw `Unsupported` rather than fall back.
 class Inference {

@@ -82,6 +82,7 @@ std::string TreeBooster::Obstacle() const {
   if (tparam_.process_type != xgboost::TreeProcessType::kDefault) {
     return "process_type=update has no kernel";
   }
+  if (char const* obstacle = ObstacleIn(tree_param_)) return obstacle;
   std::string_view const name = updaters_.size() == 1 ? updaters_.front()->Name() : "";
   if (name == "grow_quantile_histmaker" || name == "grow_gpu_hist") return {};
   return "the updater `" + tparam_.updater_seq + "` has no kernel";
@@ -93,43 +94,31 @@ std::optional<Loss> TreeBooster::LossFor(DMatrix const& matrix,
   return LossOf(objective, matrix.Info(), Outputs());
 }
 
-// XGBoost's own first round would do this, but it also clears room on the host for all gradients
-// and uploads that, which takes 7 ns a row: as long as thirty of our rounds.
-bool TreeBooster::FitIntercept(xgboost::Learner* learner, std::shared_ptr<DMatrix> const& matrix) {
-  if (specified_updater_) return false;  // Configuring again would forget it.
-  xgboost::Json config{xgboost::Object{}};
-  learner->SaveConfig(&config);
-  auto const& wanted = config["learner"]["learner_model_param"]["boost_from_average"];
-  if (xgboost::get<xgboost::String const>(wanted) == "0") return true;
-  matrix->Info().Validate(ctx_->Device());
+std::optional<xgboost::linalg::Vector<float>> TreeBooster::EstimateIntercept(
+    xgboost::Learner const& learner, DMatrix const& matrix) const {
+  matrix.Info().Validate(ctx_->Device());
   auto scores = xgboost::linalg::Empty<float>(ctx_, Outputs());
-  LearnerParts::Objective(*learner)->InitEstimation(matrix->Info(), &scores);
-  xgboost::F32Array list;
-  list.GetArray() = scores.Data()->ConstHostVector();
+  LearnerParts::Objective(learner)->InitEstimation(matrix.Info(), &scores);
+  std::vector<float> const& values = scores.Data()->ConstHostVector();
   auto const is_finite = [](float score) { return std::isfinite(score); };
-  if (list.Size() != Outputs() ||
-      !std::all_of(list.GetArray().begin(), list.GetArray().end(), is_finite))
-    return false;
-  learner->SetParams({{"base_score", xgboost::Json::Dump(xgboost::Json{std::move(list)})},
-                      {"boost_from_average", "1"}});
-  Floats nothing;
-  learner->Predict(matrix, true, &nothing, 0, kHold, true);  // This applies the link.
-  return true;
+  if (values.size() != Outputs() || !std::all_of(values.begin(), values.end(), is_finite))
+    return {};
+  return scores;
 }
 
 void TreeBooster::Update(xgboost::Learner* learner, int iteration,
                          std::shared_ptr<DMatrix> const& matrix) {
-  if (IsEmpty(*matrix) || (!ModelFitted() && !FitIntercept(learner, matrix))) {
+  if (IsEmpty(*matrix) || !FitIntercept(learner, matrix)) {
     learner->UpdateOneIter(iteration, matrix);
     return Count(Operation::kGradient, dispatch::kByXGBoost);
   }
   own_loss_ = LossFor(*matrix, *LearnerParts::Objective(*learner));
   own_iteration_ = iteration;
-  if (own_gradients_.NumTargets() != Outputs()) own_gradients_.gpair.Reshape(0, Outputs());
+  if (own_gradients_.gpair.Shape(1) != Outputs()) own_gradients_.gpair.Reshape(0, Outputs());
   learner->BoostOneIter(iteration, matrix, &own_gradients_);
 }
 
-std::shared_ptr<dispatch::HeldMargins> TreeBooster::TryToHold(DMatrix* matrix, Entry* entry,
+std::shared_ptr<dispatch::HeldMargins> TreeBooster::TryToHold(DMatrix* matrix, CacheEntry* entry,
                                                               std::optional<Loss> loss) {
   std::shared_ptr<dispatch::HeldMargins> held;
   bool const done = Attempt(ctx_, [&](Device const& device) {
@@ -149,17 +138,16 @@ std::shared_ptr<dispatch::HeldMargins> TreeBooster::MarginsFor(
   return held != nullptr && held->rounds == BoostedRounds() ? held : nullptr;
 }
 
-void TreeBooster::Fill(DMatrix* matrix, Entry* entry, bool training, int begin, int end) {
+void TreeBooster::Fill(DMatrix* matrix, CacheEntry* entry, bool training, int begin, int end) {
   if (end == kHold) {
     if (!training) TryToHold(matrix, entry, {});
     return;
   }
   int const wanted = end == 0 ? BoostedRounds() : end;
-  // XGBoost would read outside its list of rounds.
-  CHECK(begin >= 0 && begin <= BoostedRounds() && end >= 0) << "Out of range for tree layers.";
+  static_cast<void>(TreesOf(begin, end));
   GiveBack(ctx_, matrix, Outputs(), begin == 0 && Unweighted() ? wanted : -1, entry, state_.get());
   try {
-    FillWithPredictor(matrix, entry, training, begin, end);
+    AddRounds(matrix, entry, training, begin, end);
   } catch (...) {
     entry->Reset();  // Some trees may have been added to some rows.
     throw;
@@ -167,10 +155,10 @@ void TreeBooster::Fill(DMatrix* matrix, Entry* entry, bool training, int begin, 
 }
 
 void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
-                                xgboost::GradientContainer* gradients, Entry* entry,
+                                xgboost::GradientContainer* gradients, CacheEntry* entry,
                                 dispatch::HeldMargins* held) {
   if (std::string const obstacle = Obstacle(); !obstacle.empty()) throw Unsupported{obstacle};
-  bool const vector_leaves = model_.learner_model_param->IsVectorLeaf();
+  bool const vector_leaves = ShapeOf(model_).IsVectorLeaf();
   if (vector_leaves) {
     CHECK(tparam_.tree_method == xgboost::TreeMethod::kHist ||
           tparam_.tree_method == xgboost::TreeMethod::kAuto)
@@ -220,7 +208,7 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
   if (held != nullptr || current) entry->Update(1);
 }
 
-void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
+void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, CacheEntry* entry,
                         xgboost::ObjFunction const* objective) {
   bool lacks_gradients = gradients == &own_gradients_;
   auto const held = lacks_gradients && own_loss_ ? TryToHold(matrix, entry, own_loss_) : nullptr;
@@ -264,9 +252,14 @@ void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, 
   Serve(ctx_, Operation::kTrain, on_device, stock);
 }
 
-Inference TreeBooster::Rounds(Device const& device, int begin, int end) const {
+std::pair<int, int> TreeBooster::TreesOf(int begin, int end) const {
+  // XGBoost would read outside its list of rounds.
   CHECK(begin >= 0 && begin <= BoostedRounds() && end >= 0) << "Out of range for tree layers.";
-  auto const [tree_begin, tree_end] = xgboost::gbm::detail::LayerToTree(model_, begin, end);
+  return xgboost::gbm::detail::LayerToTree(model_, begin, end);
+}
+
+Inference TreeBooster::Rounds(Device const& device, int begin, int end) const {
+  auto const [tree_begin, tree_end] = TreesOf(begin, end);
   return {ctx_, device, state_.get(), model_, tree_begin, tree_end};
 }
 

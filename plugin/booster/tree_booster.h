@@ -5,10 +5,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "dispatch/booster_state.h"
-#include "gbm/gbtree.h"
-#include "plugin/booster/inference.h"
+#include "plugin/booster/predictions.h"
+#include "plugin/internals/version.h"
 #include "xgboost/learner.h"
 
 namespace sapwood::plugin {
@@ -19,8 +20,6 @@ inline constexpr char const* kUpdaterName = "grow_sapwood";
 /// round leaves no trace. Each version's folder has a subclass that forwards XGBoost's calls here.
 class TreeBooster : public xgboost::gbm::GBTree {
  public:
-  using Entry = xgboost::PredictionCacheEntry;
-
   using GBTree::GBTree;
   ~TreeBooster() override;
   TreeBooster(TreeBooster const&) = delete;
@@ -41,7 +40,6 @@ class TreeBooster : public xgboost::gbm::GBTree {
   std::shared_ptr<dispatch::HeldMargins> MarginsFor(
       xgboost::Learner* learner, std::shared_ptr<xgboost::DMatrix> const& matrix);
 
-  /// With XGBoost's checks on the range of rounds, and one on its start.
   [[nodiscard]] Inference Rounds(dispatch::Device const& device, int begin, int end) const;
   /// The objective's link. It is kept, because asking takes as long as predicting a few rows.
   [[nodiscard]] std::optional<Link> LinkFor(xgboost::ObjFunction const& objective) const;
@@ -50,36 +48,46 @@ class TreeBooster : public xgboost::gbm::GBTree {
   std::unique_ptr<xgboost::GradientBooster> replaced;
 
  protected:
-  void AfterConfigure();
-  void Boost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
-             xgboost::ObjFunction const* objective);
-  void Fill(xgboost::DMatrix* matrix, Entry* entry, bool training, int begin, int end);
-
-  virtual void BoostWithStock(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients,
-                              Entry* entry, xgboost::ObjFunction const* objective) = 0;
-  virtual void FillWithPredictor(xgboost::DMatrix* matrix, Entry* entry, bool training, int begin,
-                                 int end) = 0;
-
-  std::shared_ptr<dispatch::BoosterState> const state_{std::make_shared<dispatch::BoosterState>()};
-
- private:
   /// As the end of a range of rounds, this asks `Fill` to leave the margins on the device, or in
   /// training to do nothing.
   static constexpr int kHold = std::numeric_limits<int>::min();
 
-  /// Does for a first round what `Learner::BoostOneIter` leaves out. False if it cannot.
-  bool FitIntercept(xgboost::Learner* learner, std::shared_ptr<xgboost::DMatrix> const& matrix);
+  [[nodiscard]] std::size_t Outputs() const { return ShapeOf(model_).OutputLength(); }
+  [[nodiscard]] Predictions Calls() const { return {ctx_, state_.get(), model_}; }
+  /// The trees of a range of rounds, with XGBoost's checks on it, and one on its start.
+  [[nodiscard]] std::pair<int, int> TreesOf(int begin, int end) const;
+  /// Before the link. Nothing if XGBoost would refuse it.
+  [[nodiscard]] std::optional<xgboost::linalg::Vector<float>> EstimateIntercept(
+      xgboost::Learner const& learner, xgboost::DMatrix const& matrix) const;
+
+  void AfterConfigure();
+  void Boost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, CacheEntry* entry,
+             xgboost::ObjFunction const* objective);
+  void Fill(xgboost::DMatrix* matrix, CacheEntry* entry, bool training, int begin, int end);
+
+  /// Does for a first round what `Learner::BoostOneIter` leaves out. False if it cannot. XGBoost's
+  /// own round would also clear room on the host for all gradients and upload it, at 7 ns a row.
+  virtual bool FitIntercept(xgboost::Learner* learner,
+                            std::shared_ptr<xgboost::DMatrix> const& matrix) = 0;
+  virtual void BoostWithStock(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients,
+                              CacheEntry* entry, xgboost::ObjFunction const* objective) = 0;
+  /// Brings an entry that is whole to these rounds, under XGBoost's rules for what it may keep.
+  virtual void AddRounds(xgboost::DMatrix* matrix, CacheEntry* entry, bool training, int begin,
+                         int end) = 0;
+
+  std::shared_ptr<dispatch::BoosterState> const state_{std::make_shared<dispatch::BoosterState>()};
+
+ private:
   /// With `held`, there are no gradients.
   void BoostOnDevice(dispatch::Device const& device, xgboost::DMatrix* matrix,
-                     xgboost::GradientContainer* gradients, Entry* entry,
+                     xgboost::GradientContainer* gradients, CacheEntry* entry,
                      dispatch::HeldMargins* held);
-  std::shared_ptr<dispatch::HeldMargins> TryToHold(xgboost::DMatrix* matrix, Entry* entry,
+  std::shared_ptr<dispatch::HeldMargins> TryToHold(xgboost::DMatrix* matrix, CacheEntry* entry,
                                                    std::optional<Loss> loss);
   /// Why the updaters cannot run on the device, or nothing.
   [[nodiscard]] std::string Obstacle() const;
   /// A margin is the plain sum of the trees so far, and will stay so.
   [[nodiscard]] bool Unweighted() const;
-  [[nodiscard]] std::size_t Outputs() const { return model_.learner_model_param->OutputLength(); }
   void TakeCategories(xgboost::DMatrix* matrix);
 
   /// Passed through `Learner::BoostOneIter`, it tells `Boost` to work the gradients out itself.

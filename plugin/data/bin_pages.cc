@@ -14,7 +14,7 @@ namespace {
 using xgboost::EllpackPage;
 using xgboost::GHistIndexMatrix;
 
-BinPage BinsOf(GHistIndexMatrix const& page) {
+BinPage BinsOf(xgboost::Context const* /*ctx*/, GHistIndexMatrix const& page) {
   auto const rows = static_cast<std::int64_t>(page.Size());
   if (page.IsDense())
     return {rows, DenseBins{page.index.data<void>(), page.index.GetBinTypeSize()}};
@@ -32,7 +32,9 @@ void RequireOneBinPerCategory(Cuts const& cuts) {
   }
 }
 
-BinPage BinsOf(EllpackPage const& page) { return DescribeEllpack(page); }
+BinPage BinsOf(xgboost::Context const* ctx, EllpackPage const& page) {
+  return DescribeEllpack(ctx, page);
+}
 auto const& CutsOf(GHistIndexMatrix const& page) { return page.cut; }
 auto const& CutsOf(EllpackPage const& page) { return page.Cuts(); }
 
@@ -56,7 +58,7 @@ std::shared_ptr<BinnedMatrix const> FromPages(xgboost::Context const* ctx, Devic
     }
     // A table that does not fit calls this for as long as the matrix lives.
     made.for_each_page = [matrix, batch, own = *ctx](auto const& use) {
-      for (auto const& page : matrix->GetBatches<Page>(&own, batch)) use(BinsOf(page));
+      for (auto const& page : matrix->GetBatches<Page>(&own, batch)) use(BinsOf(&own, page));
     };
     RequireOneBinPerCategory(made.cuts);
     return made;

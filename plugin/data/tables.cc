@@ -131,10 +131,10 @@ Table DescribeProxy(xgboost::Context const* ctx, Device const& device,
                     float missing) {
   auto const* proxy = dynamic_cast<xgboost::data::DMatrixProxy const*>(&matrix);
   if (proxy == nullptr) throw InvalidInput{"In-place prediction needs a proxy DMatrix."};
-  if (proxy->Info().num_col_ != model.learner_model_param->num_feature) {
+  if (proxy->Info().num_col_ != ShapeOf(model).num_feature) {
     throw InvalidInput{"Number of columns in data must equal to the trained model: the data has " +
                        std::to_string(proxy->Info().num_col_) + " and the model " +
-                       std::to_string(model.learner_model_param->num_feature) + "."};
+                       std::to_string(ShapeOf(model).num_feature) + "."};
   }
   return Describe(ctx, device, *proxy, missing,
                   model.Cats()->HasCategorical() ? model.Cats() : nullptr);

@@ -6,7 +6,7 @@
 
 #include "data/proxy_dmatrix.h"
 #include "dispatch/backends.h"
-#include "gbm/gbtree_model.h"
+#include "plugin/internals/version.h"
 #include "sapwood/table.h"
 #include "xgboost/data.h"
 

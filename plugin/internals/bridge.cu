@@ -3,8 +3,6 @@
 
 #include "data/cat_container.h"
 #include "data/device_adapter.cuh"
-#include "data/ellpack_page.cuh"
-#include "data/ellpack_page.h"
 #include "data/proxy_dmatrix.h"
 #include "plugin/internals/arrays.h"
 #include "plugin/internals/bridge.h"
@@ -14,16 +12,6 @@
 namespace sapwood::plugin {
 
 SAPWOOD_EXPOSE(CupyArray, xgboost::data::CupyAdapter, xgboost::ArrayInterface<2>, array_interface_);
-
-BinPage DescribeEllpack(xgboost::EllpackPage const& page) {
-  xgboost::EllpackPageImpl const& impl = *page.Impl();
-  if (!impl.d_gidx_buffer.empty()) throw Unsupported{"a page is split between host and device"};
-  return {static_cast<std::int64_t>(impl.n_rows),
-          BitPackedBins{impl.gidx_buffer.data() + xgboost::common::detail::kPadding,
-                        static_cast<std::int64_t>(impl.info.row_stride),
-                        static_cast<int>(xgboost::common::detail::SymbolBits(impl.NumSymbols())),
-                        static_cast<std::uint32_t>(impl.NullValue())}};
-}
 
 DeviceInput DescribeDeviceInput(xgboost::data::DMatrixProxy const& proxy) {
   std::any const adapter = proxy.Adapter();

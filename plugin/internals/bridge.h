@@ -9,6 +9,7 @@
 
 namespace xgboost {
 class CatContainer;
+struct Context;
 class EllpackPage;
 namespace data {
 class DMatrixProxy;
@@ -22,7 +23,7 @@ struct DeviceInput {
   std::shared_ptr<xgboost::CatContainer const> categories;  ///< Null if there are none.
 };
 
-BinPage DescribeEllpack(xgboost::EllpackPage const& page);
+BinPage DescribeEllpack(xgboost::Context const* ctx, xgboost::EllpackPage const& page);
 DeviceInput DescribeDeviceInput(xgboost::data::DMatrixProxy const& proxy);
 
 }  // namespace sapwood::plugin

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "gbm/gbtree_model.h"
+#include "plugin/internals/version.h"
 #include "xgboost/learner.h"
 
 namespace sapwood::plugin {

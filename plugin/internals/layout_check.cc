@@ -10,8 +10,8 @@
 
 #include "data/cat_container.h"
 #include "data/gradient_index.h"
-#include "gbm/gbtree.h"
 #include "plugin/internals/private_member.h"
+#include "plugin/internals/version.h"
 
 namespace sapwood::plugin {
 
@@ -60,7 +60,7 @@ bool DeclaredAlike() {
 /// The booster's last member holds its name, in a string short enough to lie within it.
 bool BoosterEndsAlike() {
   xgboost::Context const ctx;
-  xgboost::LearnerModelParam const shape;
+  ModelShape const shape;
   std::unique_ptr<xgboost::GradientBooster> const booster{
       xgboost::GradientBooster::Create("gbtree", &ctx, &shape)};
   auto const& monitor = static_cast<xgboost::gbm::GBTree&>(*booster).*MemberOf(BoosterMonitor{});

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "gbm/gbtree.h"
+#include "plugin/internals/version.h"
 #include "xgboost/learner.h"
 #include "xgboost/metric.h"
 #include "xgboost/objective.h"

@@ -5,7 +5,7 @@
 
 namespace sapwood::plugin {
 
-BinPage DescribeEllpack(xgboost::EllpackPage const& /*page*/) {
+BinPage DescribeEllpack(xgboost::Context const* /*ctx*/, xgboost::EllpackPage const& /*page*/) {
   throw Unsupported{"this build cannot read XGBoost's pages on a GPU"};
 }
 

@@ -1,6 +1,7 @@
 #include "plugin/internals/tree_fields.h"
 
 #include "plugin/internals/private_member.h"
+#include "plugin/internals/version.h"
 #include "tree/io_utils.h"
 
 namespace sapwood::plugin {
@@ -31,7 +32,7 @@ void WriteScalarTree(GrownTree const& grown, RegTree* out) {
     GrownNode const& node = grown.nodes[id];
     nodes[id].SetLeaf(node.values[0]);
     stats[id] = {0, static_cast<float>(node.cover),
-                 id == 0 ? node.leaf_weights[0] : node.values[0]};
+                 id == 0 || !kStoresScaledWeights ? node.leaf_weights[0] : node.values[0]};
   }
   for (int const id : grown.split_order) {
     GrownNode const& node = grown.nodes[id];

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
+
 #include "dispatch/module_path.h"
 #include "plugin/load/elf_file.h"
 #include "plugin/load/refusal.h"
@@ -15,26 +18,35 @@ namespace {
 constexpr char const* kSyclTag =
     "_ZN7xgboost4sycl9predictor41__dmlc_registry_file_tag_predictor_sycl__Ev";
 
-/// A class for each of the interfaces that the plugin calls or implements, and the words in its
-/// table of virtual functions. Equal symbols do not prove that those are where the headers say.
-struct VirtualTable {
-  char const* name;
-  std::size_t words;
+/// A class for each of the interfaces that the plugin calls or implements.
+constexpr std::array kVirtualTables{
+    "_ZTVN7xgboost11LearnerImplE",
+    "_ZTVN7xgboost3gbm6GBTreeE",
+    "_ZTVN7xgboost3obj20SoftmaxMultiClassObjE",
+    "_ZTVN7xgboost4data13SimpleDMatrixE",
+    "_ZTVN7xgboost4tree17QuantileHistMakerE",
+    "_ZTVN7xgboost6metric10EvalROCAUCE",
+    "_ZTVN7xgboost9predictor12CPUPredictorE",
 };
-constexpr VirtualTable kVirtualTables[] = {
-    {"_ZTVN7xgboost11LearnerImplE", 49},
-    {"_ZTVN7xgboost3gbm6GBTreeE", 28},
-    {"_ZTVN7xgboost3obj20SoftmaxMultiClassObjE", 16},
-    {"_ZTVN7xgboost4data13SimpleDMatrixE", 20},
-    {"_ZTVN7xgboost4tree17QuantileHistMakerE", 10},
-    {"_ZTVN7xgboost6metric10EvalROCAUCE", 10},
-    {"_ZTVN7xgboost9predictor12CPUPredictorE", 12},
+
+/// A minor version that there is a plugin for.
+struct Series {
+  int major;
+  int minor;
+  /// The words in each virtual table, or 0 if it has none. Equal symbols do not prove that virtual
+  /// functions are where the headers say.
+  std::array<std::size_t, kVirtualTables.size()> words;
+};
+constexpr Series kSeries[] = {
+    {3, 4, {49, 28, 16, 20, 10, 10, 12}},
+    {3, 5, {46, 27, 16, 20, 10, 10, 0}},
 };
 
 [[noreturn]] void RefuseLayout(Host const& host, std::string const& what) {
-  throw Refusal{host.Path() + " differs from XGBoost " SAPWOOD_XGBOOST_VERSION " in its " + what +
-                ". Upgrade Sapwood, or run `pip install --force-reinstall "
-                "xgboost==" SAPWOOD_XGBOOST_VERSION "`."};
+  throw Refusal{
+      host.Path() + " differs in its " + what +
+      " from the release that Sapwood was built for. Upgrade Sapwood, or run `pip install "
+      "--force-reinstall xgboost==" SAPWOOD_XGBOOST_VERSION "`."};
 }
 
 [[noreturn]] void RefusePlugin(std::string const& path, std::string const& reason) {
@@ -43,14 +55,16 @@ constexpr VirtualTable kVirtualTables[] = {
 
 /// Every symbol that the plugin at `path` needs, from a host that has been checked as far as it can
 /// be without running any of its C++.
-Symbols Bind(Host const& host, std::string const& path) {
+Symbols Bind(Host const& host, Series const& series, std::string const& path) {
   Names needed;
   try {
     needed = ImportsFromXGBoost(path);
   } catch (BadElf const& error) {
     RefusePlugin(path, error.what());
   }
-  for (VirtualTable const& table : kVirtualTables) needed.emplace(table.name);
+  for (std::size_t i = 0; i < kVirtualTables.size(); ++i) {
+    if (series.words[i] != 0) needed.emplace(kVirtualTables[i]);
+  }
   Names wanted = needed;
   wanted.emplace(kSyclTag);
   Symbols symbols = Locate(host, wanted);
@@ -63,8 +77,10 @@ Symbols Bind(Host const& host, std::string const& path) {
     throw Refusal{host.Path() + " lacks the symbol `" + Demangled(name) + "`." +
                   kUseAnOfficialBuild};
   }
-  for (auto const& [name, words] : kVirtualTables) {
-    if (symbols[name].bytes != words * sizeof(void*)) RefuseLayout(host, Demangled(name));
+  for (std::size_t i = 0; i < kVirtualTables.size(); ++i) {
+    if (series.words[i] == 0 || symbols[kVirtualTables[i]].bytes == series.words[i] * sizeof(void*))
+      continue;
+    RefuseLayout(host, Demangled(kVirtualTables[i]));
   }
   // The dynamic linker would bind the plugin to such a library first.
   if (void* const global = dlsym(RTLD_DEFAULT, "XGBuildInfo");
@@ -77,17 +93,24 @@ Symbols Bind(Host const& host, std::string const& path) {
 }  // namespace
 
 Attachment Attach(Host const& host) {
-  auto const [major, minor, patch] = host.Version();
-  std::string const series = std::to_string(major) + "." + std::to_string(minor);
-  std::string const version = series + "." + std::to_string(patch);
-  if (series != SAPWOOD_XGBOOST_SERIES) {
-    throw Refusal{host.Path() + " is XGBoost " + version +
-                  ", and Sapwood needs " SAPWOOD_XGBOOST_SERIES
-                  ". Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION "'`."};
+  std::array<int, 3> const found = host.Version();
+  auto const [major, minor, patch] = found;
+  std::string const version =
+      std::to_string(major) + "." + std::to_string(minor) + "." + std::to_string(patch);
+  Series const* const series = std::find_if(
+      std::begin(kSeries), std::end(kSeries),
+      [&](Series const& one) { return one.major == found[0] && one.minor == found[1]; });
+  if (series == std::end(kSeries)) {
+    throw Refusal{
+        host.Path() + " is XGBoost " + version +
+        ", and Sapwood needs 3.4 or 3.5. Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION
+        "'`."};
   }
   std::string const kind = host.BuiltWith("USE_CUDA") ? "cuda" : "cpu";
-  std::string const path = dispatch::BesideThisLibrary("libsapwood_plugin_" + kind + ".so");
-  StandIn const stand_in{Bind(host, path)};
+  std::string const path =
+      dispatch::BesideThisLibrary("libsapwood_plugin_" + std::to_string(major) + "_" +
+                                  std::to_string(minor) + "_" + kind + ".so");
+  StandIn const stand_in{Bind(host, *series, path)};
   void* const module = dlopen(path.c_str(), RTLD_NOW);
   if (module == nullptr) RefusePlugin(path, dlerror());
   auto const open = reinterpret_cast<decltype(&SapwoodPlugin)>(dlsym(module, "SapwoodPlugin"));

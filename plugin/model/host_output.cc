@@ -47,8 +47,8 @@ Shape LeavesShape(xgboost::DMatrix const& matrix, int trees) {
 
 Shape ExplanationShape(xgboost::DMatrix const& matrix, xgboost::gbm::GBTreeModel const& model,
                        bool interactions) {
-  Shape shape{matrix.Info().num_row_, model.learner_model_param->OutputLength()};
-  shape.resize(interactions ? 4 : 3, model.learner_model_param->num_feature + std::size_t{1});
+  Shape shape{matrix.Info().num_row_, ShapeOf(model).OutputLength()};
+  shape.resize(interactions ? 4 : 3, ShapeOf(model).num_feature + std::size_t{1});
   return shape;
 }
 

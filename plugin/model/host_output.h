@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "gbm/gbtree_model.h"
+#include "plugin/internals/version.h"
 #include "xgboost/host_device_vector.h"
 
 namespace sapwood::plugin {

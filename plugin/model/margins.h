@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "dispatch/backends.h"
-#include "gbm/gbtree_model.h"
+#include "plugin/internals/version.h"
 #include "sapwood/model.h"
 #include "xgboost/host_device_vector.h"
 
@@ -23,16 +23,16 @@ inline Margins ToMargins(xgboost::Context const* ctx, Device const& device,
 /// Nothing if there are several, in memory that the device cannot read.
 inline std::optional<BaseScore> BaseScoreOn(xgboost::Context const* ctx, Device const& device,
                                             xgboost::gbm::GBTreeModel const& model) {
-  auto const scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
+  auto const scores = ShapeOf(model).BaseScore(xgboost::DeviceOrd::CPU());
   if (scores.Size() == 1) return BaseScore{scores(0)};
-  if (!device.shares_cuda || scores.Size() != model.learner_model_param->OutputLength()) return {};
-  return BaseScore{0, model.learner_model_param->BaseScore(ctx).Values().data()};
+  if (!device.shares_cuda || scores.Size() != ShapeOf(model).OutputLength()) return {};
+  return BaseScore{0, ShapeOf(model).BaseScore(ctx).Values().data()};
 }
 
 /// One margin for each output.
 inline std::vector<float> BaseScores(xgboost::gbm::GBTreeModel const& model) {
-  auto const scores = model.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
-  std::vector<float> all(model.learner_model_param->OutputLength());
+  auto const scores = ShapeOf(model).BaseScore(xgboost::DeviceOrd::CPU());
+  std::vector<float> all(ShapeOf(model).OutputLength());
   for (std::size_t k = 0; k < all.size(); ++k) all[k] = scores(scores.Size() == 1 ? 0 : k);
   return all;
 }
@@ -41,7 +41,7 @@ inline std::vector<float> BaseScores(xgboost::gbm::GBTreeModel const& model) {
 inline xgboost::HostDeviceVector<float> const& BaseMargins(xgboost::MetaInfo const& info,
                                                            xgboost::gbm::GBTreeModel const& model) {
   auto const& margins = info.base_margin_;
-  std::size_t const outputs = model.learner_model_param->OutputLength();
+  std::size_t const outputs = ShapeOf(model).OutputLength();
   CHECK(margins.Empty() || (margins.Shape(0) == info.num_row_ && margins.Shape(1) == outputs))
       << "Invalid shape of base_margin. Expected: (" << info.num_row_ << ", " << outputs << ")";
   return *margins.Data();

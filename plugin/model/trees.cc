@@ -13,11 +13,6 @@ using xgboost::RegTree;
 
 namespace {
 
-template <typename T>
-xgboost::common::Span<T const> ToSpan(Span<T const> span) {
-  return {span.data(), span.size()};
-}
-
 template <typename View>
 Tree ReadNodes(View const& view) {
   Tree tree;
@@ -49,19 +44,11 @@ void WriteVectorTree(GrownTree const& grown, float learning_rate, xgboost::Conte
                      RegTree* out) {
   GrownNode const& root = grown.nodes[0];
   std::vector<float> root_weights;
-  for (float const weight : root.leaf_weights) root_weights.push_back(weight * learning_rate);
+  for (float const weight : root.leaf_weights)
+    root_weights.push_back(kStoresScaledWeights ? weight * learning_rate : weight);
   out->SetRoot(xgboost::linalg::MakeVec(std::as_const(root_weights).data(), root_weights.size()),
                static_cast<float>(root.cover));
-  for (int const id : grown.split_order) {
-    GrownNode const& node = grown.nodes[id];
-    GrownNode const& left = grown.nodes[node.left];
-    GrownNode const& right = grown.nodes[node.left + 1];
-    xgboost::tree::ExpandBatch batch{learning_rate};
-    batch.Push(id, node.feature, node.threshold, node.default_left, ToSpan(node.split_weights),
-               ToSpan(left.leaf_weights), ToSpan(right.leaf_weights), node.gain, left.cover,
-               right.cover, ToSpan(node.categories));
-    out->Expand(cpu, batch);
-  }
+  for (int const id : grown.split_order) SplitVectorLeaf(grown, id, learning_rate, cpu, out);
   std::vector<xgboost::bst_node_t> leaves;
   std::vector<float> values;
   for (std::size_t id = 0; id < grown.nodes.size(); ++id) {
@@ -70,7 +57,7 @@ void WriteVectorTree(GrownTree const& grown, float learning_rate, xgboost::Conte
     leaves.push_back(static_cast<xgboost::bst_node_t>(id));
     values.insert(values.end(), node.values.begin(), node.values.end());
   }
-  out->SetLeaves(leaves, {values.data(), values.size()});
+  SetVectorLeaves(leaves, values, out);
 }
 
 Tree ReadTree(RegTree const& tree, int output) {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
-#include "gbm/gbtree_model.h"
+#include "plugin/internals/version.h"
 #include "sapwood/model.h"
 #include "sapwood/trainer.h"
 #include "xgboost/context.h"
@@ -20,5 +21,16 @@ std::function<Tree(int)> ReaderOf(xgboost::gbm::GBTreeModel const& model);
 /// `out` is a fresh tree, and `cpu` a context on the CPU.
 void WriteTree(GrownTree const& grown, float learning_rate, xgboost::Context const* cpu,
                xgboost::RegTree* out);
+
+/// Its steps for vector leaves, which each version's folder defines.
+void SplitVectorLeaf(GrownTree const& grown, int id, float learning_rate,
+                     xgboost::Context const* cpu, xgboost::RegTree* out);
+void SetVectorLeaves(std::vector<int> const& leaves, Span<float const> values,
+                     xgboost::RegTree* out);
+
+template <typename T>
+xgboost::common::Span<T const> ToSpan(Span<T const> span) {
+  return {span.data(), span.size()};
+}
 
 }  // namespace sapwood::plugin

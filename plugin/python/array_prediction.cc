@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "common/api_entry.h"
 #include "data/array_interface.h"
 #include "plugin/booster/serving.h"
 #include "plugin/internals/learner_parts.h"
+#include "plugin/internals/version.h"
 
 namespace sapwood::plugin {
 namespace {
@@ -34,11 +34,9 @@ ArrayResult PredictArray(xgboost::Learner* learner, TreeBooster const& booster,
     if (request.device < 0) {
       xgboost::MetaInfo info;
       info.num_row_ = request.rows;
-      xgboost::PredictionCacheEntry& entry = learner->GetThreadLocal().prediction_entry;
-      entry.Reset();
-      Floats& values = entry.predictions;
+      Floats& values = ResultOf(*learner);
       trees.Predict(TableOf(request), info, &values);
-      if (request.wants_margins == 0) objective.PredTransform(&values);
+      if (request.wants_margins == 0) ApplyLink(objective, info.num_row_, &values);
       result = {values.ConstHostPointer(), static_cast<std::int64_t>(values.Size()) / request.rows};
     } else {
       auto const link = request.wants_margins != 0 ? Link::kIdentity : booster.LinkFor(objective);

@@ -5,15 +5,16 @@
 #include <memory>
 #include <new>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "c_api/c_api_error.h"
-#include "common/api_entry.h"
 #include "plugin/booster/adoption.h"
 #include "plugin/booster/collective.h"
 #include "plugin/internals/handover.h"
 #include "plugin/internals/matrix_keeper.h"
+#include "plugin/internals/version.h"
 #include "plugin/python/array_prediction.h"
 #include "plugin/python/evaluation.h"
 #include "plugin/python/quantise.h"
@@ -100,8 +101,7 @@ SAPWOOD_EXPORT SapwoodXGBoosterPredictFromDMatrix(void* booster, void* matrix, c
       XGBoosterPredictFromDMatrix(booster, matrix, config, shape, dimensions, out) != 0) {
     return -1;
   }
-  auto& result =
-      static_cast<xgboost::Learner*>(booster)->GetThreadLocal().prediction_entry.predictions;
+  auto& result = plugin::ResultOf(*static_cast<xgboost::Learner*>(booster));
   if (own && result.Size() >= static_cast<std::size_t>(SapwoodLeastOffered())) {
     result_on_offer = std::exchange(result.HostVector(), {});
   }
@@ -126,6 +126,9 @@ SAPWOOD_EXPORT SapwoodXGDMatrixSetInfoFromInterface(void* matrix, char const* fi
                                                     char const* array) {
   auto* const state = matrix == nullptr ? nullptr : plugin::StateOf(MatrixOf(matrix).get(), false);
   if (state != nullptr) ++state->labels_version;
+  if (state != nullptr && !plugin::kCachesBaseMargins && std::string_view{field} == "base_margin") {
+    ++state->margins_version;
+  }
   return XGDMatrixSetInfoFromInterface(matrix, field, array);
 }
 

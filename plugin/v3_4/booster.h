@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "plugin/booster/tree_booster.h"
 #include "plugin/v3_4/predictor.h"
@@ -22,23 +23,22 @@ class Booster final : public TreeBooster {
     AfterConfigure();
   }
 
-  void DoBoost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
+  void DoBoost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, CacheEntry* entry,
                xgboost::ObjFunction const* objective) override {
     Boost(matrix, gradients, entry, objective);
   }
 
-  void PredictBatch(xgboost::DMatrix* matrix, Entry* entry, bool training, int begin,
+  void PredictBatch(xgboost::DMatrix* matrix, CacheEntry* entry, bool training, int begin,
                     int end) override {
     Fill(matrix, entry, training, begin, end);
   }
 
   /// XGBoost would first make a DMatrix of host data for a booster on a GPU.
-  void InplacePredict(std::shared_ptr<xgboost::DMatrix> proxy, float missing, Entry* out, int begin,
-                      int end) const override {
-    ServeInPlace(
-        ctx_, *proxy, model_, missing, out,
-        [&](Device const& on) { return Rounds(on, begin, end); },
-        [&] { GBTree::InplacePredict(proxy, missing, out, begin, end); });
+  void InplacePredict(std::shared_ptr<xgboost::DMatrix> proxy, float missing, CacheEntry* out,
+                      int begin, int end) const override {
+    auto const [tree_begin, tree_end] = TreesOf(begin, end);
+    Calls().InPlace(*proxy, missing, tree_begin, tree_end, &out->predictions,
+                    [&] { GBTree::InplacePredict(proxy, missing, out, begin, end); });
   }
 
  private:
@@ -48,13 +48,32 @@ class Booster final : public TreeBooster {
   static constexpr bool kCudaHost = false;
 #endif
 
-  void BoostWithStock(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, Entry* entry,
-                      xgboost::ObjFunction const* objective) override {
+  bool FitIntercept(xgboost::Learner* learner,
+                    std::shared_ptr<xgboost::DMatrix> const& matrix) override {
+    if (ModelFitted()) return true;
+    if (specified_updater_) return false;  // Configuring again would forget it.
+    xgboost::Json config{xgboost::Object{}};
+    learner->SaveConfig(&config);
+    auto const& wanted = config["learner"]["learner_model_param"]["boost_from_average"];
+    if (xgboost::get<xgboost::String const>(wanted) == "0") return true;
+    auto const scores = EstimateIntercept(*learner, *matrix);
+    if (!scores) return false;
+    xgboost::F32Array list;
+    list.GetArray() = scores->Data()->ConstHostVector();
+    learner->SetParams({{"base_score", xgboost::Json::Dump(xgboost::Json{std::move(list)})},
+                        {"boost_from_average", "1"}});
+    Floats nothing;
+    learner->Predict(matrix, true, &nothing, 0, kHold, true);  // This applies the link.
+    return true;
+  }
+
+  void BoostWithStock(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients,
+                      CacheEntry* entry, xgboost::ObjFunction const* objective) override {
     GBTree::DoBoost(matrix, gradients, entry, objective);
   }
 
-  void FillWithPredictor(xgboost::DMatrix* matrix, Entry* entry, bool training, int begin,
-                         int end) override {
+  void AddRounds(xgboost::DMatrix* matrix, CacheEntry* entry, bool training, int begin,
+                 int end) override {
     GBTree::PredictBatch(matrix, entry, training, begin, end);
   }
 };

@@ -1,21 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "plugin/booster/inference.h"
-#include "plugin/booster/serving.h"
+#include "plugin/booster/predictions.h"
 #include "xgboost/predictor.h"
 
 namespace sapwood::plugin {
-
-/// Writes the margins of the array or frame behind `proxy`, under the trees that `on` gives.
-void ServeInPlace(xgboost::Context const* ctx, xgboost::DMatrix const& proxy,
-                  xgboost::gbm::GBTreeModel const& model, float missing,
-                  xgboost::PredictionCacheEntry* out,
-                  std::function<Inference(Device const&)> const& on,
-                  std::function<void()> const& stock);
 
 /// What `sapwood_predictor` makes, and our booster has in place of each of XGBoost's.
 class Predictor : public xgboost::Predictor {
@@ -53,17 +44,12 @@ class Predictor : public xgboost::Predictor {
                                        bool approximate) const override;
 
  private:
-  using Use = std::function<void(xgboost::Predictor const&)>;
-
   [[nodiscard]] std::shared_ptr<dispatch::BoosterState> State() const;
-  /// `obstacle` is null, or why the engine cannot.
-  void Explain(xgboost::DMatrix* matrix, Floats* out, GBTreeModel const& model, int tree_end,
-               bool interactions, char const* obstacle, Use const& stock) const;
-  /// Calls `use` on the CPU's predictor instead of the stock one, if `prefer_cpu` or that refuses.
-  void WithStock(bool prefer_cpu, Use const& use) const;
+  /// For this predictor's own context, or else for the CPU.
+  std::shared_ptr<xgboost::Predictor> StockFor(xgboost::Context const* ctx) const;
 
   bool for_gpu_;
-  std::unique_ptr<xgboost::Predictor> stock_;
+  std::shared_ptr<xgboost::Predictor> stock_;
   std::shared_ptr<dispatch::BoosterState> state_;
 };
 

@@ -30,6 +30,29 @@ struct FindBins {
   }
 };
 
+/// A thread owns one field of one row, which may lie across two words.
+struct Widen {
+  static constexpr int kThreads = 256;
+  BitFieldBins bins;
+  std::int64_t first_row;
+  std::int64_t count;
+  bool by_feature;
+  std::uint32_t* symbols;
+
+  SAPWOOD_DEVICE void operator()() const {
+    if (GridThread() >= count) return;
+    std::int64_t const row = GridThread() / bins.row_stride;
+    BitField const field = bins.fields[GridThread() - row * bins.row_stride];
+    std::int64_t const bit = (first_row + row) * bins.row_bits + field.first_bit;
+    std::uint64_t const mask = std::uint64_t{field.mask} << bit % 32;
+    std::uint64_t pair = mask == 0 ? 0 : bins.words[bit / 32];
+    if (mask >> 32 != 0) pair |= std::uint64_t{bins.words[bit / 32 + 1]} << 32;
+    auto const symbol = static_cast<std::uint32_t>((pair & mask) >> bit % 32);
+    bool const missing = bins.has_missing && symbol == field.mask;
+    symbols[GridThread()] = missing ? ~0U : symbol + (by_feature ? 0 : field.first_bin);
+  }
+};
+
 /// A thread owns a slot, and writes the place of each of its bins.
 struct FindPlaces {
   static constexpr int kThreads = 128;
@@ -171,6 +194,12 @@ struct CopyRows {
 
 void BinCells(Cells const& cells, BinsView const& matrix, std::uint32_t* symbols) {
   Launch(FindBins{cells, matrix, symbols}, DivideUp(cells.count, FindBins::kThreads));
+}
+
+void WidenFields(BitFieldBins const& bins, std::int64_t first_row, std::int64_t rows,
+                 bool by_feature, std::uint32_t* symbols) {
+  std::int64_t const count = rows * bins.row_stride;
+  Launch(Widen{bins, first_row, count, by_feature, symbols}, DivideUp(count, Widen::kThreads));
 }
 
 Buffer<BinPlace> PlaceBins(BinsView const& matrix) {

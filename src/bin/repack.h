@@ -5,6 +5,7 @@
 
 #include "bin/cells.h"
 #include "runtime/buffer.h"
+#include "sapwood/bins.h"
 #include "table/layout.h"
 
 namespace sapwood {
@@ -25,6 +26,10 @@ struct PageView {
 
 /// Writes a 32-bit symbol for each cell: by feature if the cells are dense, and ~0 if missing.
 void BinCells(Cells const& cells, BinsView const& matrix, std::uint32_t* symbols);
+
+/// Writes a 32-bit symbol for each field of some rows, and ~0 if missing.
+void WidenFields(BitFieldBins const& bins, std::int64_t first_row, std::int64_t rows,
+                 bool by_feature, std::uint32_t* symbols);
 
 /// Where a table-wide bin goes in a dense row.
 struct BinPlace {

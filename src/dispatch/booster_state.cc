@@ -103,12 +103,16 @@ std::shared_ptr<HeldMargins> BoosterState::MarginsOf(MatrixState* matrix, bool a
     return held->matrix == nullptr;
   };
   margins_.erase(std::remove_if(margins_.begin(), margins_.end(), is_gone), margins_.end());
-  if (found != nullptr || !add) return found;
-  if (margins_.size() == kMostHeldMargins) margins_.erase(margins_.begin());
-  found = margins_.emplace_back(std::make_shared<HeldMargins>());
-  found->matrix = matrix;
-  found->thread = std::this_thread::get_id();
-  matrix->Adopt(found);
+  if (found == nullptr && add) {
+    if (margins_.size() == kMostHeldMargins) margins_.erase(margins_.begin());
+    found = margins_.emplace_back(std::make_shared<HeldMargins>());
+    found->matrix = matrix;
+    found->thread = std::this_thread::get_id();
+    matrix->Adopt(found);
+  }
+  std::int64_t const version = matrix->margins_version;
+  if (found != nullptr && std::exchange(found->margins_version, version) != version)
+    found->rounds = -1;
   return found;
 }
 

@@ -44,6 +44,7 @@ struct HeldMargins : MatrixDependent {
   std::shared_ptr<Scores> scores;
   int rounds{-1};  ///< That the margins hold; negative while they hold nothing whole.
   std::int64_t labels_version{-1};
+  std::int64_t margins_version{-1};
 };
 
 /// Threads may predict, explain and evaluate at once. Calls throw `Unsupported` and never fall

@@ -53,6 +53,8 @@ class MatrixState {
 
   /// Goes up whenever its labels or weights may have changed.
   std::atomic<std::int64_t> labels_version{0};
+  /// Goes up whenever margins that are held for it must start anew.
+  std::atomic<std::int64_t> margins_version{0};
 
  private:
   struct OnOneDevice {

@@ -55,30 +55,33 @@ if(SAPWOOD_PLUGIN AND NOT SAPWOOD_HOST_LIBRARY)
   find_package(Python COMPONENTS Interpreter)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c [[if True:
-      from xgboost import build_info
-      print("cuda" if build_info()["USE_CUDA"] else "cpu", build_info()["libxgboost"], sep=";")]]
+      from xgboost import __version__, build_info
+      info, series = build_info(), "_".join(__version__.split(".")[:2])
+      print(series, "cuda" if info["USE_CUDA"] else "cpu", info["libxgboost"], sep=";")]]
     OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  list(POP_FRONT found host_kind SAPWOOD_HOST_LIBRARY)
-  if(NOT SAPWOOD_HOST_LIBRARY)
-    message(WARNING "Python has no xgboost, so threads_test is left out.")
+  list(POP_FRONT found host_series host_kind SAPWOOD_HOST_LIBRARY)
+  if(NOT host_series IN_LIST SAPWOOD_SERIES)
+    unset(SAPWOOD_HOST_LIBRARY)
+    message(WARNING "Python has no xgboost that the plugin is built for, so threads_test is left out.")
   endif()
 endif()
 if(SAPWOOD_HOST_LIBRARY)
   add_executable(threads_test threads_test.cc)
-  target_link_libraries(threads_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY} xgboost_headers
-                                             GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
-  add_dependencies(threads_test sapwood_plugin_${host_kind} sapwood_emulator)
+  target_link_libraries(threads_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY}
+    xgboost_headers_${host_series} GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
+  add_dependencies(threads_test sapwood_plugin_${host_series}_${host_kind} sapwood_emulator)
   add_test(NAME threads_test COMMAND threads_test)
   # A wheel's file lacks the name that the program asks for, so it is preloaded.
   set(settings LD_PRELOAD=${SAPWOOD_HOST_LIBRARY} SAPWOOD_BACKEND=emulator SAPWOOD_FALLBACK=error
                OMP_NUM_THREADS=1 _SAPWOOD_HEAPS=1)
   set_tests_properties(threads_test PROPERTIES LABELS threads ENVIRONMENT "${settings}")
 endif()
-if(SAPWOOD_HOST_LIBRARY AND host_kind STREQUAL "cpu") # PyPI's CUDA hosts export no C++.
+# PyPI's CUDA hosts export no C++, and 3.5 has no predictors.
+if(SAPWOOD_HOST_LIBRARY AND host_kind STREQUAL "cpu" AND host_series STREQUAL "3_4")
   add_executable(registry_test registry_test.cc)
-  target_link_libraries(registry_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY} xgboost_headers
-                                              GTest::gtest_main OpenMP::OpenMP_CXX)
-  add_dependencies(registry_test sapwood_plugin_cpu sapwood_emulator)
+  target_link_libraries(registry_test PRIVATE sapwood ${SAPWOOD_HOST_LIBRARY}
+    xgboost_headers_${host_series} GTest::gtest_main OpenMP::OpenMP_CXX)
+  add_dependencies(registry_test sapwood_plugin_3_4_cpu sapwood_emulator)
   add_test(NAME registry_test COMMAND registry_test)
   set_tests_properties(registry_test PROPERTIES LABELS threads ENVIRONMENT "${settings}")
 endif()

@@ -6,6 +6,7 @@
 
 #include "plugin/booster/growth.h"
 #include "plugin/booster/serving.h"
+#include "plugin/internals/version.h"
 #include "sapwood/error.h"
 #include "xgboost/tree_updater.h"
 
@@ -27,6 +28,7 @@ class Updater : public xgboost::TreeUpdater {
     auto const stock = [&] { stock_->Update(param, gradients, matrix, positions, trees); };
     if (IsEmpty(*matrix)) return stock();
     auto const on_device = [&](Device const& device) {
+      if (char const* obstacle = ObstacleIn(*param)) throw Unsupported{obstacle};
       auto const outputs = static_cast<int>(trees.front()->NumTargets());
       try {
         Grow(ctx_, device, {param, param->learning_rate, outputs, gradients, matrix, trees},
@@ -42,7 +44,7 @@ class Updater : public xgboost::TreeUpdater {
     Serve(ctx_, Operation::kTrain, on_device, stock);
   }
 
-  void Configure(xgboost::Args const& args) override { stock_->Configure(args); }
+  Configured Configure(xgboost::Args const& args) override { return stock_->Configure(args); }
   void LoadConfig(xgboost::Json const& in) override { stock_->LoadConfig(in); }
   void SaveConfig(xgboost::Json* out) const override { stock_->SaveConfig(out); }
   [[nodiscard]] char const* Name() const override { return stock_->Name(); }

@@ -1,0 +1,51 @@
+// What XGBoost 3.5 means by the names of its objectives and metrics.
+#include "plugin/model/rules.h"
+
+namespace sapwood::plugin {
+
+Rules const& HostRules() {
+  static auto const& rules = *new Rules{
+      {
+          {"reg:squarederror", {Loss::kSquared, "reg_loss_param", "scale_pos_weight"}},
+          {"reg:logistic", {Loss::kLogistic, "reg_loss_param", "scale_pos_weight"}},
+          {"binary:logistic", {Loss::kLogistic, "reg_loss_param", "scale_pos_weight"}},
+          {"binary:logitraw", {Loss::kLogisticRaw, "reg_loss_param", "scale_pos_weight"}},
+          {"reg:gamma", {Loss::kGamma, "reg_loss_param", "scale_pos_weight"}},
+          {"count:poisson", {Loss::kPoisson, "poisson_regression_param", "max_delta_step"}},
+          {"reg:tweedie", {Loss::kTweedie, "tweedie_regression_param", "tweedie_variance_power"}},
+          {"multi:softmax", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
+          {"multi:softprob", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
+      },
+      {
+          {"reg:squarederror", Link::kIdentity},
+          {"reg:squaredlogerror", Link::kIdentity},
+          {"reg:pseudohubererror", Link::kIdentity},
+          {"reg:absoluteerror", Link::kIdentity},
+          {"binary:logitraw", Link::kIdentity},
+          {"rank:ndcg", Link::kIdentity},
+          {"rank:map", Link::kIdentity},
+          {"rank:pairwise", Link::kIdentity},
+          {"reg:logistic", Link::kSigmoid},
+          {"binary:logistic", Link::kSigmoid},
+          {"reg:gamma", Link::kExp},
+          {"reg:tweedie", Link::kExp},
+          {"count:poisson", Link::kExp},
+          {"multi:softprob", Link::kSoftmax},
+      },
+      {
+          {"rmse", Metric::kRmse},
+          {"mae", Metric::kMae},
+          {"logloss", Metric::kLogLoss},
+          {"error", Metric::kError},
+          {"poisson-nloglik", Metric::kPoisson},
+          {"gamma-nloglik", Metric::kGamma},
+          {"gamma-deviance", Metric::kGammaDeviance},
+          {"merror", Metric::kClassError},
+          {"mlogloss", Metric::kClassLogLoss},
+          {"auc", Metric::kAuc},
+      },
+  };
+  return rules;
+}
+
+}  // namespace sapwood::plugin
