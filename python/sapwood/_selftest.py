@@ -16,7 +16,6 @@ import numpy as np
 import xgboost as xgb
 from numpy.typing import NDArray
 from scipy import sparse
-from xgboost.objective import TreeObjective
 
 type Array = NDArray[Any]
 
@@ -97,12 +96,24 @@ def _exchange() -> float:
     return gap
 
 
-class _SplitOnFirstTarget(TreeObjective):
-    def __call__(self, iteration: int, y_pred: Any, dtrain: xgb.DMatrix) -> tuple[Array, Array]:
-        return y_pred - dtrain.get_label().reshape(y_pred.shape), np.ones_like(y_pred)
+def _vector_objective() -> Any:
+    """One whose splits see the first target alone, in the XGBoost versions that offer that."""
 
-    def split_grad(self, iteration: int, grad: Any, hess: Any) -> tuple[Array, Array]:
-        return grad[:, :1].copy(), hess[:, :1].copy()
+    def gradients(margins: Array, matrix: xgb.DMatrix) -> tuple[Array, Array]:
+        return margins - matrix.get_label().reshape(margins.shape), np.ones_like(margins)
+
+    if importlib.util.find_spec("xgboost.objective") is None:
+        return gradients
+    base: Any = importlib.import_module("xgboost.objective").TreeObjective
+
+    class SplitOnFirstTarget(base):  # type: ignore[misc]
+        def __call__(self, iteration: int, y_pred: Any, dtrain: xgb.DMatrix) -> tuple[Array, Array]:
+            return gradients(y_pred, dtrain)
+
+        def split_grad(self, iteration: int, grad: Any, hess: Any) -> tuple[Array, Array]:
+            return grad[:, :1].copy(), hess[:, :1].copy()
+
+    return SplitOnFirstTarget()
 
 
 def _objectives() -> float:
@@ -113,7 +124,7 @@ def _objectives() -> float:
     return max(
         _training(xgb.DMatrix(x, y > 0), rounds=6, **binary),  # Later rounds replay a graph.
         _training(classes, objective="multi:softprob", num_class=3),
-        _training(targets, _SplitOnFirstTarget(), multi_strategy="multi_output_tree"),
+        _training(targets, _vector_objective(), multi_strategy="multi_output_tree"),
     )
 
 

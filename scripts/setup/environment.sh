@@ -114,11 +114,11 @@ use_ccache() {
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 }
 
-# The other builds of XGBoost that users have, each in a folder of its own.
+# The other builds of XGBoost that users have, in the older version, each in a folder of its own.
 use_hosts() {
   export _SAPWOOD_TEST_HOSTS=$tools/hosts
   local name
-  for name in xgboost-cpu xgboost-cu12; do from_pypi "hosts/$name" "$name~=3.4.1"; done
+  for name in xgboost xgboost-cpu xgboost-cu12; do from_pypi "hosts/$name" "$name~=3.4.1"; done
   from_conda_forge hosts/conda-forge python=3.12 'py-xgboost=3.4.*=cpu*'
 }
 

@@ -62,6 +62,36 @@ void UsePacked(Rows const& symbols, std::uint32_t null, UsePage const& use) {
        BitPackedBins{device.data(), static_cast<std::int64_t>(stride), bits, null}});
 }
 
+/// Each field is as narrow as `symbols[field]` allows, with one more symbol for a missing value.
+void UseFields(Rows const& rows, std::vector<int> const& symbols, UsePage const& use) {
+  bool const has_missing = std::any_of(rows.begin(), rows.end(), [&](auto const& row) {
+    return row.size() < symbols.size() || std::count(row.begin(), row.end(), kMissingBin) > 0;
+  });
+  std::vector<BitField> fields;
+  std::uint32_t row_bits = 0;
+  for (int const count : symbols) {
+    int bits = 0;
+    while (1 << bits < count + (has_missing ? 1 : 0)) ++bits;
+    fields.push_back({0, (1U << bits) - 1, row_bits});
+    row_bits += bits;
+  }
+  std::vector<std::uint32_t> words(rows.size() * row_bits / 32 + 1);
+  std::size_t at = 0;
+  for (auto const& row : rows) {
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      std::uint32_t const symbol = i < row.size() && row[i] != kMissingBin ? row[i] : ~0U;
+      for (int bit = 0; fields[i].mask >> bit != 0; ++bit, ++at) {
+        words[at / 32] |= (symbol >> bit & 1) << at % 32;
+      }
+    }
+  }
+  Buffer<std::uint32_t> const device_words{words};
+  Buffer<BitField> const device_fields{fields};
+  use({static_cast<std::int64_t>(rows.size()),
+       BitFieldBins{device_words.data(), device_fields.data(),
+                    static_cast<std::int64_t>(fields.size()), row_bits, has_missing}});
+}
+
 void UseAs(PageForm form, Rows const& rows, Cuts const& cuts, UsePage const& use) {
   switch (form) {
     case PageForm::kDense8:
@@ -76,6 +106,20 @@ void UseAs(PageForm form, Rows const& rows, Cuts const& cuts, UsePage const& use
       return UsePacked(rows, cuts.offsets.back(), use);
     case PageForm::kPackedByEntry:
       return UsePacked(Entries(rows, cuts), cuts.offsets.back(), use);
+    case PageForm::kFieldsByFeature: {
+      std::vector<int> bins(cuts.offsets.size() - 1);
+      for (std::size_t f = 0; f < bins.size(); ++f) {
+        bins[f] = static_cast<int>(cuts.offsets[f + 1] - cuts.offsets[f]);
+      }
+      return UseFields(rows, bins, use);
+    }
+    case PageForm::kFieldsByEntry: {
+      Rows const entries = Entries(rows, cuts);
+      std::size_t stride = 1;
+      for (auto const& row : entries) stride = std::max(stride, row.size());
+      return UseFields(entries, std::vector<int>(stride, static_cast<int>(cuts.offsets.back())),
+                       use);
+    }
   }
 }
 

@@ -25,6 +25,8 @@ enum class PageForm : std::uint8_t {
   kSparse,
   kPackedByFeature,
   kPackedByEntry,
+  kFieldsByFeature,
+  kFieldsByEntry,
 };
 
 struct BinnedTable {

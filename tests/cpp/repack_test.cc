@@ -68,7 +68,9 @@ void CheckSparse(BinnedTable const& table, BinsView const& view) {
 std::shared_ptr<PackedMatrix const> CheckForms(TableShape const& shape,
                                                std::vector<PageForm> const& forms = {
                                                    PageForm::kSparse, PageForm::kPackedByFeature,
-                                                   PageForm::kPackedByEntry}) {
+                                                   PageForm::kPackedByEntry,
+                                                   PageForm::kFieldsByFeature,
+                                                   PageForm::kFieldsByEntry}) {
   BinnedTable const table{shape};
   std::shared_ptr<PackedMatrix const> matrix;
   for (PageForm const form : forms) {
@@ -84,8 +86,9 @@ std::shared_ptr<PackedMatrix const> CheckForms(TableShape const& shape,
 
 TEST(Repack, CompleteRowsUseEveryCode) {
   auto const matrix =
-      CheckForms(CompleteShape(301), {PageForm::kDense8, PageForm::kDense16, PageForm::kDense32,
-                                      PageForm::kSparse, PageForm::kPackedByFeature});
+      CheckForms(CompleteShape(301),
+                 {PageForm::kDense8, PageForm::kDense16, PageForm::kDense32, PageForm::kSparse,
+                  PageForm::kPackedByFeature, PageForm::kFieldsByFeature});
   EXPECT_TRUE(matrix->OneSlotEach() && !matrix->View().masked);
   EXPECT_NE(matrix->View().lookup, matrix->View().dense);
 }

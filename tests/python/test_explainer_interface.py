@@ -122,7 +122,8 @@ BESIDE_A_WHEEL = """
 
 
 def test_xgboost_imported_first_and_no_shap():
-    assert output_of(code=BESIDE_A_WHEEL, SAPWOOD_ENABLE=None).split() == ["3.4.1", BACKEND]
+    found = output_of(code=BESIDE_A_WHEEL, SAPWOOD_ENABLE=None).split()
+    assert found == [xgb.__version__, BACKEND]
 
 
 @pytest.mark.packaging

@@ -89,7 +89,7 @@ PICKLED_DART = """
 
 @pytest.mark.packaging
 @pytest.mark.parametrize(
-    "release", ["xgboost-cpu==2.1.4", "xgboost-cpu==3.2.0", "xgboost-cpu==3.3.0", "xgboost==3.5.0"]
+    "release", ["xgboost-cpu==2.1.4", "xgboost-cpu==3.2.0", "xgboost-cpu==3.3.0"]
 )
 def test_beside_that_version(release, tmp_path):
     output_of("-m", "pip", "install", "--no-deps", "--target", tmp_path, release)

@@ -32,7 +32,7 @@ def test_either_order_enters_the_packages_own_library(imports):
     assert Path(report["library"]).samefile(HOST)
 
 
-@pytest.mark.parametrize("name", ["xgboost-cpu", "xgboost-cu12"])
+@pytest.mark.parametrize("name", ["xgboost", "xgboost-cpu", "xgboost-cu12"])
 def test_the_other_wheels(name):
     _, library = run_main_job(PYTHONPATH=path_with(other_host(name)), SAPWOOD_ENABLE=None)
     assert library.is_relative_to(other_host(name))

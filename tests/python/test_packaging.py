@@ -9,9 +9,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import xgboost as xgb
 from helpers import BACKEND, output_of
-from installation import CHECKOUT, compile_c, copy_without_libraries, run_main_job
+from installation import CHECKOUT, compile_c, other_host, run_main_job
 
 pytestmark = pytest.mark.packaging
 
@@ -67,7 +66,8 @@ def test_git_url(tmp_path, cache):
     if not (CHECKOUT / ".git").exists() or shutil.which("git") is None:
         pytest.skip("needs git and a clone")
     assert_installs_and_runs(f"git+{CHECKOUT.as_uri()}", tmp_path, cache)
-    assert (cache / "xgboost-3.4.1" / "cpp_src" / "dmlc-core").is_dir()
+    for version in ("3.4.1", "3.5.0"):
+        assert (cache / f"xgboost-{version}" / "cpp_src" / "dmlc-core").is_dir()
 
 
 def test_wheel_built_from_the_source_distribution(tmp_path, cache):
@@ -99,8 +99,8 @@ def test_an_xgboost_built_from_its_source(tmp_path):
     assert f'"{BACKEND}": 3' in subprocess.check_output([program], text=True)
 
     assert not run_main_job(PYTHONPATH=str(site))[1].samefile(host)
-    package = copy_without_libraries(xgb, site)
-    (package / "VERSION").write_text("3.4.1")
+    ignored = shutil.ignore_patterns("lib", "__pycache__")
+    package = shutil.copytree(other_host("xgboost") / "xgboost", site / "xgboost", ignore=ignored)
     (package / "lib").mkdir()
     (package / "lib" / "libxgboost.so").symlink_to(host)
     assert run_main_job(PYTHONPATH=str(site))[1].samefile(host)

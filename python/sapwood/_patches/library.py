@@ -23,7 +23,7 @@ def open_library() -> ctypes.CDLL:
         return library
     spec = importlib.util.find_spec("xgboost")
     if spec is None or spec.origin is None:
-        raise NoLibraryError("xgboost is not installed. Run `pip install 'xgboost~=3.4.1'`.")
+        raise NoLibraryError("xgboost is not installed. Run `pip install 'xgboost<3.6'`.")
     try:
         finder = runpy.run_path(str(Path(spec.origin).with_name("libpath.py")))
         paths = finder["find_lib_path"]()
