@@ -13,6 +13,29 @@
 
 namespace sapwood {
 
+/// How splits are judged, where no parameter says.
+struct SplitConventions {
+  /// A split must gain more than this,
+  float least_gain{1e-6F};
+  /// and more than this share of the node's own gain for each target.
+  float least_relative_gain{0};
+  /// A gain becomes a float only once the node's own is subtracted, and unless there are monotone
+  /// constraints it comes from weights that were never rounded.
+  bool gains_in_doubles{false};
+  /// With monotone constraints and scalar leaves, the children's weights must differ.
+  bool distinct_weights{false};
+  /// Scalar leaves are bounded at l + (r - l) / 2, as vector leaves are, and not at (l + r) / 2.
+  bool middle_from_difference{false};
+  /// Categories are sorted by -G / H, and not by their regularised weights.
+  bool categories_by_ratio{false};
+
+  [[nodiscard]] auto Fields() const {
+    return std::tie(least_gain, least_relative_gain, gains_in_doubles, distinct_weights,
+                    middle_from_difference, categories_by_ratio);
+  }
+  bool operator==(SplitConventions const& that) const { return Fields() == that.Fields(); }
+};
+
 /// Names and meanings are XGBoost's.
 struct GrowParams {
   int max_depth{6};
@@ -34,6 +57,7 @@ struct GrowParams {
   std::vector<int> monotone;  ///< Empty, or -1, 0 or 1 for each feature.
   bool constrain_interactions{false};
   std::vector<std::vector<std::uint32_t>> interaction_sets;
+  SplitConventions conventions;
 
   int gradient_columns{1};
   int outputs{1};  ///< Differs from `gradient_columns` only when leaves use `leaf_gradients`.
@@ -47,7 +71,7 @@ struct GrowParams {
                     reg_alpha, max_delta_step, max_cat_to_onehot, max_cat_threshold, subsample,
                     gradient_based, colsample_bytree, colsample_bylevel, colsample_bynode,
                     feature_weights, monotone, constrain_interactions, interaction_sets,
-                    gradient_columns, outputs, vector_leaves, separate_leaf_gradients,
+                    conventions, gradient_columns, outputs, vector_leaves, separate_leaf_gradients,
                     parallel_trees);
   }
   bool operator==(GrowParams const& that) const { return Fields() == that.Fields(); }

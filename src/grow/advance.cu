@@ -17,7 +17,7 @@ struct AdvanceLevel {
 
   SAPWOOD_DEVICE void Choose(int id, std::int64_t place, std::uint32_t jobs) const {
     Node& node = g.nodes[id];
-    node.gain = GainOf(node.best);
+    node.gain = BestGain(g, node);
     if (!WorthSplitting(g.rules, node.gain)) return;
     node.feature = static_cast<std::int32_t>(OrderOf(node.best));
     int const categorical = g.bins.feature_layout[node.feature].categorical_index;
@@ -40,9 +40,10 @@ struct AdvanceLevel {
   /// Whether a child matters to the loss, but its Hessian plus lambda is too few units for an
   /// accurate weight. That needs large gradients, next to no Hessian, and next to no lambda.
   [[nodiscard]] SAPWOOD_DEVICE bool TooLight(Stats child, Scale const& scale) const {
+    constexpr float kNegligibleGain = 1e-6F;
     double const divisor = child.hess + g.rules.reg_lambda;
     return child.hess > 0 && divisor < scale.hess_unit * (1 << kLeastBits) &&
-           child.grad * child.grad > kLeastGain * divisor;
+           child.grad * child.grad > kNegligibleGain * divisor;
   }
 
   /// Writes the children's sums, weights and bounds. Returns the side with the smaller Hessian,
@@ -60,14 +61,16 @@ struct AdvanceLevel {
       ChildWeights const w = WeighChildren(g.rules, parent, l, r, direction);
       NodeTarget left{parent.left, {}, w.left, parent.lower, parent.upper};
       NodeTarget right{parent.sum - parent.left, {}, w.right, parent.lower, parent.upper};
+      bool const from_difference =
+          g.rules.vector_leaves || g.rules.conventions.middle_from_difference;
       float const middle =
-          g.rules.vector_leaves ? w.left + 0.5F * (w.right - w.left) : (w.left + w.right) / 2;
+          from_difference ? w.left + 0.5F * (w.right - w.left) : (w.left + w.right) / 2;
       if (direction > 0) left.upper = right.lower = middle;
       if (direction < 0) left.lower = right.upper = middle;
       g.Targets(first)[t] = left;
       g.Targets(first + 1)[t] = right;
-      children[0].own_gain += GainAt(g.rules, l, w.left);
-      children[1].own_gain += GainAt(g.rules, r, w.right);
+      children[0].own_gain += GainAsLeaf(g.rules, l, left);
+      children[1].own_gain += GainAsLeaf(g.rules, r, right);
       balance += l.hess - r.hess;
     }
     return balance <= 0 ? 0 : 1;

@@ -78,6 +78,7 @@ class FeatureSplits {
   SAPWOOD_DEVICE bool Screen(SplitRules const& rules, float gain_to_beat, Shortlist* list) const {
     // Both formulas are within a dozen roundings of the true gain of the two children.
     constexpr float kWithinRounding = 1 - 4e-6F;
+    constexpr float kUnderflow = 0x1p-126F;  // Below this, rounding is not relative.
     Scale const& scale = judge_.ScaleOf(0);
     auto const grad_unit = static_cast<float>(scale.grad_unit);
     auto const hess_unit = static_cast<float>(scale.hess_unit);
@@ -108,7 +109,7 @@ class FeatureSplits {
       if (orders_ > bins_) consider(below + missing, 2 * bins_ - 1 - bin);
     }
     float const most = WaveReduce(top, Larger{});
-    float const bar = Max(most, gain_to_beat + judge_.OwnGain()) * kWithinRounding;
+    float const bar = Max(most, gain_to_beat + judge_.OwnGain()) * kWithinRounding - kUnderflow;
     if (!(most < Infinity()) || Ballot(runner_up >= bar) != 0) {
       list->begin = Lane();
     } else {

@@ -195,6 +195,7 @@ struct PickScales {
   float reg_lambda;
   float least_child;  ///< The least Hessian that a child may have in one column.
   bool weighs_children;
+  bool scale_free;  ///< No gain is too small for a split, so only relative sizes can be negligible.
   Scale* scales;
   Control* control;
 
@@ -262,6 +263,10 @@ struct PickScales {
     return true;
   }
 
+  [[nodiscard]] SAPWOOD_DEVICE int NegligibleHessian(Findings const& found) const {
+    return kNegligibleHessian + (scale_free ? Min(0, found.hess.mean) : 0);
+  }
+
   /// The findings are complete for thread 0 on return.
   SAPWOOD_DEVICE void Survey() const {
     auto& shared = *SharedMemory<Shared>();
@@ -280,7 +285,8 @@ struct PickScales {
     FindLightestLeaf(hessians, Measure(hessians, &found.hess));
     int const unused_hash = Lowest(ThreadIndex() < kHashes && Take(kTallies + kExponents) == 0);
     bool const ends_group = EndsGroup(smaller + grads);
-    int const leaf_value = OwnExponent() - Max(found.Share(), kNegligibleHessian);
+    int const yardstick = scale_free ? Min(0, found.grad.mean - found.hess.mean) : 0;
+    int const leaf_value = OwnExponent() - Max(found.Share(), NegligibleHessian(found)) - yardstick;
     int const faint_group = Lowest(ends_group && leaf_value >= -kRegularisedBits);
     int const plain_group = Lowest(ends_group && leaf_value >= -kLeastBits);
     if (ThreadIndex() != 0) return;
@@ -332,7 +338,8 @@ struct PickScales {
                             static_cast<float>(PowerOfTwo(-grad_unit)),
                             static_cast<float>(PowerOfTwo(-hess_unit))};
 
-    int const coarsest = Max(found.ForLightestLeaf(kLeastBits), kNegligibleHessian - kLeastBits);
+    int const coarsest =
+        Max(found.ForLightestLeaf(kLeastBits), NegligibleHessian(found) - kLeastBits);
     bool const holds =
         hess.Finest() <= coarsest && grad.Finest() <= UnitFor(found.plain_group, kLeastBits,
                                                               coarsest + Min(0, mean_value), found);
@@ -357,7 +364,7 @@ void ChooseScales(GrowView const& g, int columns, std::uint32_t* counts, Scale* 
   // With vector leaves only the mean over the columns must reach `min_child_weight`.
   float const least_child = rules.vector_leaves ? 0 : Max(0.0F, rules.min_child_weight);
   Launch(PickScales{counts, Max(0.0F, rules.reg_lambda), least_child, rules.min_child_weight > 0,
-                    scales, g.control},
+                    rules.conventions.least_gain == 0, scales, g.control},
          columns, sizeof(PickScales::Shared));
 }
 

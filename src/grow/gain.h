@@ -5,8 +5,6 @@
 
 namespace sapwood {
 
-inline constexpr float kLeastGain = 1e-6F;  ///< XGBoost's kRtEps.
-
 struct Stats {
   double grad;
   double hess;
@@ -41,6 +39,31 @@ SAPWOOD_HOST_DEVICE double GainAt(SplitRules const& rules, Stats s, float weight
   float const size = weight < 0 ? -weight : weight;
   return -(2.0 * s.grad * weight + (s.hess + rules.reg_lambda) * square +
            2.0 * rules.reg_alpha * size);
+}
+
+/// The same at the best weight, which is neither bounded nor rounded.
+SAPWOOD_HOST_DEVICE double FreeGain(SplitRules const& rules, Stats s) {
+  if (s.hess <= 0) return 0;
+  double const lambda_hess = s.hess + rules.reg_lambda;
+  if (rules.max_delta_step == 0) {
+    double const grad = Shrink(s.grad, rules.reg_alpha);
+    return grad * grad / lambda_hess;
+  }
+  double const w = BestWeight(rules, s);
+  return -(2 * s.grad * w + lambda_hess * (w * w) + 2.0 * rules.reg_alpha * (w < 0 ? -w : w));
+}
+
+/// One target's share of a node's gain as a leaf.
+SAPWOOD_HOST_DEVICE double GainAsLeaf(SplitRules const& rules, Stats s, NodeTarget const& own) {
+  if (!rules.conventions.gains_in_doubles) return GainAt(rules, s, own.weight);
+  if (rules.monotone == nullptr) return FreeGain(rules, s);
+  return GainAt(rules, s, Bounded(BestWeight(rules, s), own));
+}
+
+/// The weight by which categories are sorted.
+SAPWOOD_HOST_DEVICE float SortingWeight(SplitRules const& rules, Stats s) {
+  if (!rules.conventions.categories_by_ratio) return static_cast<float>(BestWeight(rules, s));
+  return s.hess <= 0 ? 0 : static_cast<float>(-s.grad / s.hess);
 }
 
 SAPWOOD_HOST_DEVICE bool HeavyEnough(SplitRules const& rules, double left, double right) {
@@ -78,7 +101,9 @@ SAPWOOD_HOST_DEVICE int Direction(SplitRules const& rules, int feature) {
 class ScalarJudge {
  public:
   SAPWOOD_HOST_DEVICE ScalarJudge(GrowView const& g, int node)
-      : rules_{g.rules},
+      : g_{g},
+        rules_{g.rules},
+        node_{node},
         total_{g.node_targets[node]},
         scale_{g.gradients.scales[g.tree_states[g.nodes[node].tree].column]},
         own_gain_{static_cast<float>(g.nodes[node].own_gain)} {}
@@ -94,21 +119,34 @@ class ScalarJudge {
     Stats const l = ToStats(sum, scale_);
     Stats const r = ToStats(total_.sum - sum, scale_);
     if (!HeavyEnough(rules_, l.hess, r.hess)) return 0;
+    SplitConventions const& conventions = rules_.conventions;
+    if (conventions.gains_in_doubles && rules_.monotone == nullptr)
+      return BeyondOwn(FreeGain(rules_, l) + FreeGain(rules_, r));
     ChildWeights const w{Bounded(BestWeight(rules_, l), total_),
                          Bounded(BestWeight(rules_, r), total_)};
     if (!w.Obey(direction)) return 0;
-    return static_cast<float>(GainAt(rules_, l, w.left)) +
-           static_cast<float>(GainAt(rules_, r, w.right)) - own_gain_;
+    if (conventions.distinct_weights && rules_.monotone != nullptr && w.left == w.right) return 0;
+    double const left_gain = GainAt(rules_, l, w.left);
+    double const right_gain = GainAt(rules_, r, w.right);
+    if (conventions.gains_in_doubles) return BeyondOwn(left_gain + right_gain);
+    return static_cast<float>(left_gain) + static_cast<float>(right_gain) - own_gain_;
   }
 
   /// What categories are sorted by.
   template <typename Own>
   [[nodiscard]] SAPWOOD_HOST_DEVICE double CategoryScore(Own const& own) const {
-    return static_cast<float>(BestWeight(rules_, ToStats(own(0), scale_)));
+    return SortingWeight(rules_, ToStats(own(0), scale_));
   }
 
  private:
+  /// The node's own gain is read anew, because scoring has no registers left for a double.
+  [[nodiscard]] SAPWOOD_HOST_DEVICE float BeyondOwn(double gain) const {
+    return static_cast<float>(gain - g_.nodes[node_].own_gain);
+  }
+
+  GrowView const& g_;
   SplitRules const& rules_;
+  int node_;
   NodeTarget total_;
   Scale scale_;
   float own_gain_;
@@ -138,12 +176,10 @@ class VectorJudge {
       left_hess += l.hess;
       right_hess += r.hess;
       if (rules_.monotone == nullptr) {
-        gain += FreeGain(l);
-        gain += FreeGain(r);
+        gain = Add(gain, FreeGain(rules_, l), FreeGain(rules_, r));
       } else {
         ChildWeights const w = WeighChildren(rules_, totals_[t], l, r, direction);
-        gain += GainAt(rules_, l, w.left);
-        gain += GainAt(rules_, r, w.right);
+        gain = Add(gain, GainAt(rules_, l, w.left), GainAt(rules_, r, w.right));
       }
     }
     if (!HeavyEnough(rules_, left_hess / targets_, right_hess / targets_)) return 0;
@@ -155,22 +191,17 @@ class VectorJudge {
   [[nodiscard]] SAPWOOD_HOST_DEVICE double CategoryScore(Own const& own) const {
     double score = 0;
     for (int t = 0; t < targets_; ++t) {
-      score += static_cast<float>(BestWeight(rules_, ToStats(totals_[t].sum, scales_[t]))) *
-               static_cast<float>(BestWeight(rules_, ToStats(own(t), scales_[t])));
+      score += SortingWeight(rules_, ToStats(totals_[t].sum, scales_[t])) *
+               SortingWeight(rules_, ToStats(own(t), scales_[t]));
     }
     return score;
   }
 
  private:
-  [[nodiscard]] SAPWOOD_HOST_DEVICE double FreeGain(Stats s) const {
-    if (s.hess <= 0) return 0;
-    double const lambda_hess = s.hess + rules_.reg_lambda;
-    if (rules_.max_delta_step == 0) {
-      double const grad = Shrink(s.grad, rules_.reg_alpha);
-      return grad * grad / lambda_hess;
-    }
-    double const w = BestWeight(rules_, s);
-    return -(2 * s.grad * w + lambda_hess * (w * w) + 2.0 * rules_.reg_alpha * (w < 0 ? -w : w));
+  /// The order of the sum decides whether a gain of nothing comes out as nothing.
+  [[nodiscard]] SAPWOOD_HOST_DEVICE double Add(double sum, double left, double right) const {
+    bool const children_first = rules_.conventions.gains_in_doubles;
+    return (left + (children_first ? right : sum)) + (children_first ? sum : right);
   }
 
   SplitRules const& rules_;
@@ -194,8 +225,15 @@ SAPWOOD_HOST_DEVICE std::uint32_t OrderOf(std::uint64_t key) {
   return ~static_cast<std::uint32_t>(key);
 }
 
+/// The gain of a node's best candidate, or nothing if that is only the rounding of its own.
+SAPWOOD_HOST_DEVICE float BestGain(GrowView const& g, Node const& node) {
+  float const gain = GainOf(node.best);
+  double const own = node.own_gain < 0 ? -node.own_gain : node.own_gain;
+  return gain <= own * (g.rules.conventions.least_relative_gain * g.targets) ? 0 : gain;
+}
+
 SAPWOOD_HOST_DEVICE bool WorthSplitting(SplitRules const& rules, float gain) {
-  return gain > kLeastGain && gain >= rules.min_split_loss;
+  return gain > rules.conventions.least_gain && gain >= rules.min_split_loss;
 }
 
 }  // namespace sapwood

@@ -130,8 +130,9 @@ struct WeighEachRoot {
       Sum const sum = Total(tree, t);
       Stats const stats = ToStats(sum, g.gradients.scales[g.tree_states[tree].column + t]);
       auto const weight = static_cast<float>(BestWeight(g.rules, stats));
-      if (Lane() == 0) g.Targets(tree)[t] = {sum, {}, weight, -Infinity(), Infinity()};
-      gain += GainAt(g.rules, stats, weight);
+      NodeTarget const root{sum, {}, weight, -Infinity(), Infinity()};
+      if (Lane() == 0) g.Targets(tree)[t] = root;
+      gain += GainAsLeaf(g.rules, stats, root);
     }
     if (Lane() == 0) g.nodes[tree].own_gain = gain;
   }

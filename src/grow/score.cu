@@ -1,5 +1,5 @@
 // Scoring numeric splits. A wave takes one feature of a node at a time, and a lane one bin. A
-// split's gain is GainAt(left) + GainAt(right) - the node's own, as grow/gain.h defines it.
+// split's gain is its children's as leaves less the node's own, as grow/gain.h defines it.
 #include <algorithm>
 #include <type_traits>
 

@@ -157,6 +157,7 @@ struct SplitRules {
   float min_split_loss;
   std::uint32_t max_cat_to_onehot;
   int max_cat_threshold;
+  SplitConventions conventions;
   bool vector_leaves;
   std::int8_t const* monotone;  ///< Null without constraints.
 };

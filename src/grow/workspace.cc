@@ -23,9 +23,11 @@ Workspace::Workspace(PackedMatrix const& matrix, GrowParams const& params, GrowP
   std::int64_t const trees = plan.trees_in_flight;
   control_.Zero();
   view.bins = matrix.View();
-  view.rules = {params.reg_lambda,        params.reg_alpha,      params.max_delta_step,
-                params.min_child_weight,  params.min_split_loss, params.max_cat_to_onehot,
-                params.max_cat_threshold, params.vector_leaves,  nullptr};
+  view.rules = {params.reg_lambda,        params.reg_alpha,
+                params.max_delta_step,    params.min_child_weight,
+                params.min_split_loss,    params.max_cat_to_onehot,
+                params.max_cat_threshold, params.conventions,
+                params.vector_leaves,     nullptr};
   view.targets = plan.targets;
   view.one_slot_each = matrix.OneSlotEach();
   view.set_words = plan.set_words;

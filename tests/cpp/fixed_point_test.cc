@@ -80,5 +80,17 @@ TEST_F(Units, AFewRoundWeightsAreExactInALargeTable) {
   EXPECT_EQ(std::fmod(0.1F, scale_.hess_unit), 0);
 }
 
+TEST_F(Units, WithoutALeastGainOnlyRelativeSizesCount) {
+  g_.rules.conventions.least_gain = 0;
+  for (float const size : {1.0F, 0x1p-50F}) {
+    MeanBits([&] { return Gradient{size * (Uniform() < 1e-4 ? 0x1p-15F : 1), 1}; });
+    EXPECT_LE(scale_.grad_unit, size * 0x1p-32);
+  }
+  EXPECT_LT(MeanBits([&] { return Logistic(2); }), 23);
+  EXPECT_LT(MeanBits([&] { return Logistic(30); }), 26);
+  g_.rules.reg_lambda = g_.rules.min_child_weight = 0;
+  MeanBits([&] { return Logistic(30); });
+}
+
 }  // namespace
 }  // namespace sapwood::test

@@ -1,7 +1,10 @@
 // Whole rounds through `Trainer`, node by node against the reference grower.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 #include <set>
 #include <vector>
 
@@ -107,6 +110,7 @@ class Grow : public testing::Test {
     Random random{11};
     for (int i = 0; i < rounds; ++i) {
       gradients_ = DrawGradients(table, params_.gradient_columns, &random);
+      if (alter_) std::for_each(gradients_.begin(), gradients_.end(), alter_);
       leaf_gradients_ = DrawGradients(table, params_.outputs, &random);
       runtime::Copy(device_gradients.data(), gradients_.data(), device_gradients.bytes());
       bool const on_host = memory_ == Memory::kHost;
@@ -138,7 +142,36 @@ class Grow : public testing::Test {
     return features;
   }
 
+  /// Of the first tree.
+  [[nodiscard]] std::vector<std::vector<int>> CategoriesUsed() const {
+    std::vector<std::vector<int>> sets;
+    for (ReferenceNode const& node : trees_[0]) sets.push_back(node.right_categories);
+    return sets;
+  }
+
+  /// Runs `check` on each way of scoring.
+  void ForEachScoring(std::function<void()> const& check) {
+    GrowParams const plain = params_;
+    auto const run = [&](char const* name) {
+      SCOPED_TRACE(name);
+      check();
+      params_ = plain;
+    };
+    run("screened");
+    params_.reg_alpha = 1e-30F;
+    run("not screened");
+    params_.best_first = true;
+    params_.max_leaves = 12;
+    run("best first");
+    UseColumns(3);
+    params_.vector_leaves = true;
+    run("vector leaves");
+    Setting const from_the_start{"_SAPWOOD_SMALL_JOBS_FROM_BYTES", 0};
+    run("from rows");
+  }
+
   GrowParams params_;
+  std::function<void(Gradient&)> alter_;
   Memory memory_{Memory::kHost};
   std::size_t least_nodes_{7};  ///< Keeps a case from passing because little grew.
   std::unique_ptr<GrowPlan> plan_;
@@ -344,6 +377,115 @@ TEST_F(Grow, MonotoneConstraints) {
   UseColumns(2);
   params_.vector_leaves = true;
   Check();
+}
+
+TEST_F(Grow, TinyGainsCountWithoutALeastGain) {
+  alter_ = [](Gradient& value) { value.grad *= 0x1p-30F; };
+  ForEachScoring([&] {
+    least_nodes_ = 1;
+    Check();
+    EXPECT_EQ(trees_[0].size(), 1U);
+    params_.conventions.least_gain = 0;
+    least_nodes_ = 15;
+    Check();
+  });
+}
+
+TEST_F(Grow, LeastGainAsAShareOfTheNodes) {
+  ForEachScoring([&] {
+    least_nodes_ = 3;
+    params_.max_leaves *= 2;
+    Check();
+    std::size_t const all = trees_[0].size();
+    params_.conventions.least_relative_gain = 0.1F;
+    Check();
+    EXPECT_LT(trees_[0].size(), all);
+  });
+}
+
+TEST_F(Grow, GainsInDoublesShowBesideAHugeOwnGain) {
+  // Every node's own gain is about 10^8 times that of its splits.
+  alter_ = [](Gradient& value) { value = {std::round(value.grad * 16) / 16 + 8192, 1}; };
+  params_.reg_lambda = 0;
+  params_.min_child_weight = 20;
+  params_.conventions.gains_in_doubles = true;
+  ForEachScoring([&] { Check(); });
+}
+
+TEST_F(Grow, GainsInDoublesUnderEachRestraint) {
+  params_.conventions.gains_in_doubles = true;
+  params_.min_split_loss = 0.01F;
+  ForEachScoring([&] {
+    params_.reg_alpha = 2;
+    Check({500, {3, 20, 12}, 0.1, {0, 1}});
+    params_.max_delta_step = 0.75;
+    Check();
+    params_.monotone = {1, -1, 0, 1, -1};
+    Check();
+  });
+}
+
+TEST_F(Grow, EqualWeightsUnderABoundAreNoSplit) {
+  params_.monotone = {1, -1, 1, 1, -1};
+  params_.reg_lambda = 0;
+  params_.max_depth = 6;
+  params_.max_delta_step = 0.3F;
+  params_.conventions.least_gain = 0;
+  params_.conventions.gains_in_doubles = params_.conventions.distinct_weights = true;
+  Check();
+  for (ReferenceNode const& node : trees_[0]) {
+    if (node.left < 0) continue;
+    EXPECT_NE(trees_[0][node.left].weights, trees_[0][node.left + 1].weights);
+  }
+}
+
+TEST_F(Grow, BoundsLieAtTheMiddleAsEachConventionRoundsIt) {
+  params_.monotone = {1, -1, 1, 1, -1};
+  params_.min_split_loss = 0.01F;
+  params_.max_depth = 6;
+  params_.parallel_trees = 8;
+  params_.subsample = 0.7F;
+  for (bool const from_difference : {false, true}) {
+    params_.conventions.middle_from_difference = from_difference;
+    Check();
+    int told_apart = 0;
+    for (Nodes const& tree : trees_) {
+      for (ReferenceNode const& node : tree) {
+        if (node.left < 0) continue;
+        auto const l = static_cast<float>(tree[node.left].weights[0]);
+        auto const r = static_cast<float>(tree[node.left + 1].weights[0]);
+        float const middles[] = {(l + r) / 2, l + (r - l) / 2};
+        if (middles[0] == middles[1]) continue;
+        for (ReferenceNode const& other : tree) {
+          EXPECT_NE(other.weights[0], middles[from_difference ? 0 : 1]);
+          told_apart += other.weights[0] == middles[from_difference ? 1 : 0] ? 1 : 0;
+        }
+      }
+    }
+    EXPECT_GT(told_apart, 0);
+  }
+}
+
+TEST_F(Grow, CategoriesSortedByRatio) {
+  TableShape const shape{500, {40, 12, 70}, 0.1, {0, 2}};
+  params_.reg_lambda = 10;
+  params_.reg_alpha = 2;
+  for (int const targets : {1, 3}) {
+    UseColumns(targets);
+    params_.vector_leaves = targets > 1;
+    params_.conventions.categories_by_ratio = false;
+    Check(shape);
+    auto const by_weight = CategoriesUsed();
+    params_.conventions.categories_by_ratio = true;
+    Check(shape);
+    EXPECT_NE(CategoriesUsed(), by_weight);
+  }
+}
+
+TEST_F(Grow, AnyNumberOfCategoriesOneAtATime) {
+  params_.max_cat_to_onehot = std::numeric_limits<std::uint32_t>::max();
+  params_.max_depth = 3;
+  Check({600, {700, 5}, 0.1, {0, 1}});
 }
 
 TEST_F(Grow, InteractionConstraints) {

@@ -93,6 +93,10 @@ class Grower {
     return weights;
   }
 
+  [[nodiscard]] double SortingWeight(Total s) const {
+    return p_.conventions.categories_by_ratio && s.hess > 0 ? -s.grad / s.hess : Weight(s);
+  }
+
   [[nodiscard]] double Gain(Total s, double w) const {
     return -(2 * s.grad * w + (s.hess + p_.reg_lambda) * w * w + 2 * p_.reg_alpha * std::abs(w));
   }
@@ -133,6 +137,8 @@ class Grower {
         if (!p_.vector_leaves) return;
         left = right = bound(Weight(both, 2));
       }
+      bool const scalar_bounded = !p_.monotone.empty() && !p_.vector_leaves;
+      if (p_.conventions.distinct_weights && scalar_bounded && left == right) return;
       split.gain += Gain(l, left) + Gain(r, right) - Gain(both, nodes_[leaf->id].weights[t]);
       split.weights[0].push_back(left);
       split.weights[1].push_back(right);
@@ -164,18 +170,18 @@ class Grower {
       for (int i = begin; i < end; ++i) right[order[i]] = true;
       Try({f, right, default_left}, sums, leaf);
     };
-    if (bins < static_cast<int>(p_.max_cat_to_onehot)) {
+    if (static_cast<std::uint32_t>(bins) < p_.max_cat_to_onehot) {
       for (int c = 0; c < bins; ++c) {
         send_right(c, c + 1, true);
         send_right(c, c + 1, false);
       }
       return;
     }
-    auto const own = Weights(SumRows(task_.gradients, nodes_[leaf->id].rows));
+    Totals const own = SumRows(task_.gradients, nodes_[leaf->id].rows);
     std::vector<double> scores(bins);
     for (int c = 0; c < bins; ++c) {
       for (int t = 0; t < targets_; ++t) {
-        scores[c] += Weight(sums[c][t]) * (p_.vector_leaves ? own[t] : 1);
+        scores[c] += SortingWeight(sums[c][t]) * (p_.vector_leaves ? SortingWeight(own[t]) : 1);
       }
     }
     std::stable_sort(order.begin(), order.end(),
@@ -189,7 +195,12 @@ class Grower {
     ReferenceNode& node = nodes_.emplace_back();
     node.rows = rows;
     node.weights = weights;
-    for (Total const total : SumRows(task_.gradients, rows)) node.cover += total.hess;
+    Totals const totals = SumRows(task_.gradients, rows);
+    double own_gain = 0;
+    for (int t = 0; t < targets_; ++t) {
+      node.cover += totals[t].hess;
+      own_gain += Gain(totals[t], weights[t]);
+    }
     if (p_.max_depth > 0 && leaf.depth == p_.max_depth) return;
     for (int f = 0; f < table_.Features(); ++f) {
       if (!MayUse(leaf, f)) continue;
@@ -207,7 +218,10 @@ class Grower {
         TryThresholds(f, sums, &leaf);
       }
     }
-    if (leaf.best.gain > 1e-6 && leaf.best.gain >= p_.min_split_loss) queue_.push_back(leaf);
+    double const least =
+        std::max<double>(p_.conventions.least_gain,
+                         std::abs(own_gain) * targets_ * p_.conventions.least_relative_gain);
+    if (leaf.best.gain > least && leaf.best.gain >= p_.min_split_loss) queue_.push_back(leaf);
   }
 
   void Expand(Leaf const& leaf) {
