@@ -9,20 +9,30 @@
 
 namespace sapwood {
 
+/// Below, m is the margin, p the prediction, y the label, and h what serves as the Hessian.
 struct Loss {
   enum Kind : std::uint8_t {
     kSquared,
     kLogistic,
-    kLogisticRaw,  ///< The same gradients, but its predictions are margins.
-    kGamma,
-    kPoisson,
+    kLogisticRaw,     ///< The same gradients, but its predictions are margins.
+    kGamma,           ///< h = y / p
+    kGammaBlended,    ///< h = (2 y / p + 1) / 3
+    kPoisson,         ///< h = exp(m + parameter)
+    kPoissonBlended,  ///< h = (2 p + y) / 3
+    /// With the power r, a = y p^(1 - r) and b = p^(2 - r): h = (r - 1) a + (2 - r) b
     kTweedie,
-    kSoftmax,
+    kTweedieBlended,        ///< h = (r a + (3 - r) b) / 3
+    kSoftmaxTwiceVariance,  ///< h = 2 p (1 - p)
+    kSoftmaxAbsResidual,    ///< h = |p - y|
   };
   Kind kind{kSquared};
-  /// Poisson's `max_delta_step`, Tweedie's variance power, or else `scale_pos_weight`.
+  /// Tweedie's variance power, or the shift in `kPoisson`. For the squared and logistic losses and
+  /// `kGamma`, a factor for the weights of rows whose label is 1.
   float parameter{1};
 
+  [[nodiscard]] constexpr bool IsSoftmax() const {
+    return kind == kSoftmaxTwiceVariance || kind == kSoftmaxAbsResidual;
+  }
   bool operator==(Loss const& that) const {
     return kind == that.kind && parameter == that.parameter;
   }
@@ -35,9 +45,11 @@ struct Metric {
     kLogLoss,
     kError,
     kPoisson,
+    kPoissonInDoubles,  ///< In floats, the parts of a large count's term cancel.
     kGamma,
     kGammaDeviance,
     kTweedie,
+    kTweedieOrPoisson,  ///< At a power of 1, where Tweedie's has no value, p - y log p.
     kClassError,
     kClassLogLoss,
     kAuc,
@@ -63,7 +75,7 @@ class Scores {
                      int threads) = 0;
   /// Whether every label is one that the loss allows.
   [[nodiscard]] virtual bool Suit(Loss loss) = 0;
-  /// Nothing if the metric does not go with the loss, or is undefined for these labels.
+  /// Nothing if the metric does not go with the loss, or is undefined for these labels and margins.
   [[nodiscard]] virtual std::optional<double> Measure(Loss loss, Metric metric) = 0;
 };
 

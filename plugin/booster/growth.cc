@@ -12,6 +12,7 @@
 #include "plugin/data/bin_pages.h"
 #include "plugin/internals/matrix_keeper.h"
 #include "plugin/model/margins.h"
+#include "plugin/model/rules.h"
 #include "plugin/model/trees.h"
 #include "xgboost/c_api.h"
 
@@ -38,6 +39,7 @@ GrowParams Translate(Growth const& growth) {
   out.max_delta_step = in.max_delta_step;
   out.max_cat_to_onehot = in.max_cat_to_onehot;
   out.max_cat_threshold = in.max_cat_threshold;
+  out.conventions = HostRules().splits;
   out.subsample = in.subsample;
   out.gradient_based = in.sampling_method == TrainParam::kGradientBased;
   out.colsample_bytree = in.colsample_bytree;

@@ -32,8 +32,10 @@ std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaI
   if (found == known.end()) return {};
   Rules::KnownLoss const& loss = found->second;
   std::optional<float> const parameter =
-      ParseFloat(xgboost::get<xgboost::String const>(config[loss.section][loss.parameter]));
-  bool const by_class = loss.kind == Loss::kSoftmax;
+      loss.section == nullptr
+          ? Loss{}.parameter
+          : ParseFloat(xgboost::get<xgboost::String const>(config[loss.section][loss.parameter]));
+  bool const by_class = Loss{loss.kind}.IsSoftmax();
   if (!parameter || (by_class && *parameter != static_cast<float>(outputs)) ||
       info.labels.Shape(0) != info.num_row_ ||
       info.labels.Size() != info.num_row_ * (by_class ? 1 : outputs) ||
@@ -51,13 +53,15 @@ std::optional<Link> LinkOf(xgboost::ObjFunction const& objective) {
 
 std::optional<Metric> MetricOf(xgboost::Metric const& metric, xgboost::MetaInfo const& info) {
   auto const& known = HostRules().metrics;
-  constexpr std::string_view kTweedie = "tweedie-nloglik@";
   std::string_view const name = metric.Name();
   if (!info.group_ptr_.empty()) return {};
-  if (auto const found = known.find(name); found != known.end()) return Metric{found->second};
-  if (name.substr(0, kTweedie.size()) != kTweedie) return {};
-  std::optional<float> const power = ParseFloat(name.substr(kTweedie.size()));
-  return power ? std::optional{Metric{Metric::kTweedie, *power}} : std::nullopt;
+  std::size_t const at = name.find('@');
+  bool const plain = at == std::string_view::npos;
+  auto const found = known.find(plain ? name : name.substr(0, at + 1));
+  if (found == known.end()) return {};
+  if (plain) return Metric{found->second};
+  std::optional<float> const parameter = ParseFloat(name.substr(at + 1));
+  return parameter ? std::optional{Metric{found->second, *parameter}} : std::nullopt;
 }
 
 }  // namespace sapwood::plugin

@@ -6,20 +6,23 @@
 
 #include "sapwood/model.h"
 #include "sapwood/scores.h"
+#include "sapwood/trainer.h"
 
 namespace sapwood::plugin {
 
 struct Rules {
   struct KnownLoss {
     Loss::Kind kind;
-    /// Where the objective's config has the value of `Loss::parameter`.
-    char const* section;
-    char const* parameter;
+    /// Where the objective's config has the value of `Loss::parameter`, if it has one.
+    char const* section{nullptr};
+    char const* parameter{nullptr};
   };
   std::map<std::string_view, KnownLoss> losses;
   /// Only where the engine's link gives the bits of the objective's own GPU code.
   std::map<std::string_view, Link> links;
+  /// A name that ends in @ is followed by the value of `Metric::parameter`.
   std::map<std::string_view, Metric::Kind> metrics;
+  SplitConventions splits;
 };
 
 Rules const& HostRules();

@@ -1,4 +1,4 @@
-// What XGBoost 3.4 means by the names of its objectives and metrics.
+// What XGBoost 3.4 means by the names of its objectives and metrics, and how it judges splits.
 #include "plugin/model/rules.h"
 
 namespace sapwood::plugin {
@@ -13,8 +13,9 @@ Rules const& HostRules() {
           {"reg:gamma", {Loss::kGamma, "reg_loss_param", "scale_pos_weight"}},
           {"count:poisson", {Loss::kPoisson, "poisson_regression_param", "max_delta_step"}},
           {"reg:tweedie", {Loss::kTweedie, "tweedie_regression_param", "tweedie_variance_power"}},
-          {"multi:softmax", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
-          {"multi:softprob", {Loss::kSoftmax, "softmax_multiclass_param", "num_class"}},
+          {"multi:softmax", {Loss::kSoftmaxTwiceVariance, "softmax_multiclass_param", "num_class"}},
+          {"multi:softprob",
+           {Loss::kSoftmaxTwiceVariance, "softmax_multiclass_param", "num_class"}},
       },
       {
           {"reg:squarederror", Link::kIdentity},
@@ -40,10 +41,12 @@ Rules const& HostRules() {
           {"poisson-nloglik", Metric::kPoisson},
           {"gamma-nloglik", Metric::kGamma},
           {"gamma-deviance", Metric::kGammaDeviance},
+          {"tweedie-nloglik@", Metric::kTweedie},
           {"merror", Metric::kClassError},
           {"mlogloss", Metric::kClassLogLoss},
           {"auc", Metric::kAuc},
       },
+      SplitConventions{},
   };
   return rules;
 }

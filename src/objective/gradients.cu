@@ -34,8 +34,10 @@ struct CheckLabels {
       case Loss::kLogisticRaw:
         return y >= 0 && y <= 1;
       case Loss::kGamma:
+      case Loss::kGammaBlended:
         return y > 0;
-      case Loss::kSoftmax:
+      case Loss::kSoftmaxTwiceVariance:
+      case Loss::kSoftmaxAbsResidual:
         return y >= 0 && y < static_cast<float>(s.outputs) && y == floorf(y);
       default:
         return y >= 0;
@@ -55,26 +57,44 @@ struct Differentiate {
   Loss loss;
   Gradient* out;
 
-  [[nodiscard]] SAPWOOD_DEVICE Gradient Unweighted(float margin, float y) const {
+  [[nodiscard]] SAPWOOD_DEVICE Gradient Weighted(float margin, float y, float weight) const {
+    auto const times = [](float w, Gradient value) {
+      return Gradient{value.grad * w, value.hess * w};
+    };
+    float const favoured = weight * (y == 1 ? loss.parameter : 1);
     switch (loss.kind) {
       case Loss::kSquared:
-        return {margin - y, 1};
+        return times(favoured, {margin - y, 1});
       case Loss::kGamma: {
         float const ratio = y / expf(margin);
-        return {1 - ratio, ratio};
+        return times(favoured, {1 - ratio, ratio});
+      }
+      case Loss::kGammaBlended: {
+        float const ratio = y / expf(margin);
+        return times(weight, {1 - ratio, (2 * ratio + 1) / 3});
       }
       case Loss::kPoisson:
-        return {expf(margin) - y, expf(margin + loss.parameter)};
+        return times(weight, {expf(margin) - y, expf(margin + loss.parameter)});
+      case Loss::kPoissonBlended: {
+        float const mean = expf(margin);
+        return {(mean - y) * weight, (2 * mean + y) * weight / 3};
+      }
       case Loss::kTweedie: {
         float const low = 1 - loss.parameter;
         float const high = 2 - loss.parameter;
         float const falling = expf(low * margin);
         float const rising = expf(high * margin);
-        return {rising - y * falling, high * rising - y * low * falling};
+        return times(weight, {rising - y * falling, high * rising - y * low * falling});
+      }
+      case Loss::kTweedieBlended: {
+        float const power = loss.parameter;
+        float const falling = y * expf((1 - power) * margin);
+        float const rising = expf((2 - power) * margin);
+        return {(rising - falling) * weight, (power * falling + (3 - power) * rising) * weight / 3};
       }
       default: {
         float const p = Sigmoid(margin);
-        return {p - y, Max(p * (1 - p), kTiny)};
+        return times(favoured, {p - y, Max(p * (1 - p), kTiny)});
       }
     }
   }
@@ -92,33 +112,33 @@ struct Differentiate {
       labels[k] = s.labels[i];
       weights[k] = s.weights == nullptr ? 1 : s.weights[s.RowOf(i)];
     }
-    bool const scales_positives = loss.kind != Loss::kPoisson && loss.kind != Loss::kTweedie;
     SAPWOOD_UNROLL
     for (int k = 0; k < kItems; ++k) {
       if (first + k * kThreads >= count) break;
-      float const weight = weights[k] * (scales_positives && labels[k] == 1 ? loss.parameter : 1);
-      Gradient const value = Unweighted(margins[k], labels[k]);
-      out[first + k * kThreads] = {value.grad * weight, value.hess * weight};
+      out[first + k * kThreads] = Weighted(margins[k], labels[k], weights[k]);
     }
   }
 };
 
-/// A thread owns a row: grad = w (p - [k is the label]), hess = 2 w p (1 - p) for each class k.
+/// A thread owns a row: for each class k, grad = w (p - [k is the label]) and hess = w h.
 struct DifferentiateSoftmax {
   static constexpr int kThreads = 128;
   ScoresView s;
+  Loss loss;
   Gradient* out;
 
   SAPWOOD_DEVICE void operator()() const {
     std::int64_t const row = GridThread();
     if (row >= s.rows) return;
-    Softmax const softmax{s.margins + row * s.outputs, s.outputs, FLT_MIN};
+    bool const by_residual = loss.kind == Loss::kSoftmaxAbsResidual;
+    Softmax const softmax{s.margins + row * s.outputs, s.outputs, by_residual ? -FLT_MAX : FLT_MIN};
     float const weight = s.Weight(row);
     float const label = s.labels[row];
     for (int k = 0; k < s.outputs; ++k) {
       float const p = softmax(k);
-      out[row * s.outputs + k] = {(label == static_cast<float>(k) ? p - 1 : p) * weight,
-                                  Max(kTiny, 2 * p * (1 - p) * weight)};
+      float const residual = label == static_cast<float>(k) ? p - 1 : p;
+      float const hess = by_residual ? fabsf(residual) : 2 * p * (1 - p);
+      out[row * s.outputs + k] = {residual * weight, Max(kTiny, hess * weight)};
     }
   }
 };
@@ -130,13 +150,13 @@ void RepeatMargins(ScoresView const& scores, float const* first) {
 }
 
 void FindBadLabels(ScoresView const& scores, Loss loss, std::uint32_t* found) {
-  std::int64_t const count = scores.rows * (loss.kind == Loss::kSoftmax ? 1 : scores.outputs);
+  std::int64_t const count = scores.rows * (loss.IsSoftmax() ? 1 : scores.outputs);
   Launch(CheckLabels{scores, count, loss, found}, DivideUp(count, CheckLabels::kThreads));
 }
 
 void WriteGradients(ScoresView const& scores, Loss loss, Gradient* out) {
-  if (loss.kind == Loss::kSoftmax) {
-    Launch(DifferentiateSoftmax{scores, out},
+  if (loss.IsSoftmax()) {
+    Launch(DifferentiateSoftmax{scores, loss, out},
            DivideUp(scores.rows, DifferentiateSoftmax::kThreads));
   } else {
     Launch(Differentiate{scores, loss, out},

@@ -56,7 +56,8 @@ struct MarginTerm {
         p += kGammaFloor;
         y += kGammaFloor;
         return logf(p / y) + y / p - 1;
-      case Metric::kTweedie: {
+      case Metric::kTweedie:
+      case Metric::kTweedieOrPoisson: {
         float const low = 1 - metric.parameter;
         float const high = 2 - metric.parameter;
         return expf(high * logf(p)) / high - y * expf(low * logf(p)) / low;
@@ -70,6 +71,24 @@ struct MarginTerm {
   SAPWOOD_DEVICE Pair operator()(std::int64_t i) const {
     float const weight = s.Weight(s.RowOf(i));
     return {Unweighted(Prediction(loss, s.margins[i]), s.labels[i]) * weight, weight};
+  }
+};
+
+/// p - y log p, and log y! if `whole`. It has its own kernel, to spare the others its registers.
+struct CountTerm {
+  ScoresView s;
+  Loss loss;
+  bool whole;
+
+  SAPWOOD_DEVICE Pair operator()(std::int64_t i) const {
+    constexpr double kLeastMean = 1e-16;
+    double const y = s.labels[i];
+    double term = Prediction(loss, s.margins[i]);
+    if (whole) term = Max(term, kLeastMean);
+    if (y != 0) term -= y * log(term);
+    if (whole && y != 0 && y != 1) term += lgamma(y + 1);
+    float const weight = s.Weight(s.RowOf(i));
+    return {static_cast<float>(term) * weight, weight};
   }
 };
 
@@ -103,8 +122,8 @@ struct KeyPredictions {
     std::int64_t const row = GridThread();
     if (row >= s.rows) return;
     float const* margins = s.margins + row * s.outputs;
-    float const p = loss.kind == Loss::kSoftmax ? Softmax{margins, s.outputs, -Infinity()}(output)
-                                                : Prediction(loss, margins[output]);
+    float const p = loss.IsSoftmax() ? Softmax{margins, s.outputs, -Infinity()}(output)
+                                     : Prediction(loss, margins[output]);
     keys[row] = static_cast<std::uint64_t>(row) << 32 | ~OrderedBits(p);
   }
 };
@@ -125,7 +144,7 @@ struct WeighSorted {
     if (i >= s.rows) return;
     auto const row = static_cast<std::int64_t>(keys[i] >> 32);
     keys[i] &= 0xffffffffU;
-    float const y = loss.kind != Loss::kSoftmax
+    float const y = !loss.IsSoftmax()
                         ? s.labels[row * s.outputs + output]
                         : static_cast<float>(s.labels[row] == static_cast<float>(output));
     out[i] = {y * s.Weight(row), (1 - y) * s.Weight(row)};
@@ -158,10 +177,13 @@ Pair MetricSums::Total(std::int64_t blocks) {
 }
 
 Pair MetricSums::Terms(ScoresView const& scores, Loss loss, Metric metric) {
-  return Total(
-      loss.kind == Loss::kSoftmax
-          ? LaunchTerms(ClassTerm{scores, metric}, scores.rows, &partial_)
-          : LaunchTerms(MarginTerm{scores, loss, metric}, scores.rows * scores.outputs, &partial_));
+  if (loss.IsSoftmax())
+    return Total(LaunchTerms(ClassTerm{scores, metric}, scores.rows, &partial_));
+  std::int64_t const count = scores.rows * scores.outputs;
+  bool const whole = metric.kind == Metric::kPoissonInDoubles;
+  if (whole || (metric.kind == Metric::kTweedieOrPoisson && metric.parameter == 1))
+    return Total(LaunchTerms(CountTerm{scores, loss, whole}, count, &partial_));
+  return Total(LaunchTerms(MarginTerm{scores, loss, metric}, count, &partial_));
 }
 
 MetricSums::Curve MetricSums::Roc(ScoresView const& scores, Loss loss, int output) {

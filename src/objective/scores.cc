@@ -79,7 +79,7 @@ std::optional<double> DeviceScores::Auc(Loss loss) {
   for (int output = 0; output < view_.outputs; ++output) {
     MetricSums::Curve const curve = sums_.Roc(view_, loss, output);
     if (!(curve.positives > 0 && curve.negatives > 0)) return {};
-    double const weight = loss.kind == Loss::kSoftmax ? curve.positives : 1;
+    double const weight = loss.IsSoftmax() ? curve.positives : 1;
     sum += weight * curve.area / (curve.positives * curve.negatives);
     weights += weight;
   }
@@ -91,13 +91,13 @@ std::optional<double> DeviceScores::Measure(Loss loss, Metric metric) {
   if (!Suit(loss)) return {};
   if (metric.kind == Metric::kAuc) {
     bool const classifies = loss.kind == Loss::kLogistic || loss.kind == Loss::kLogisticRaw ||
-                            (loss.kind == Loss::kSoftmax && view_.outputs > 1);
+                            (loss.IsSoftmax() && view_.outputs > 1);
     return classifies ? Auc(loss) : std::nullopt;
   }
   bool const by_class = metric.kind == Metric::kClassError || metric.kind == Metric::kClassLogLoss;
-  if (by_class != (loss.kind == Loss::kSoftmax)) return {};
+  if (by_class != loss.IsSoftmax()) return {};
   Pair const sums = sums_.Terms(view_, loss, metric);
-  if (!(sums.second > 0)) return {};
+  if (!(sums.second > 0) || std::isnan(sums.first)) return {};
   double const mean = sums.first / sums.second;
   if (metric.kind == Metric::kRmse) return std::sqrt(mean);
   return metric.kind == Metric::kGammaDeviance ? 2 * mean : mean;

@@ -49,15 +49,18 @@ struct Problem {
 };
 
 /// The gradients are the numerical derivatives of `cost(margin, label)`, and the metric its mean.
+/// The Hessian may be a multiple of the second, plus a share of the first.
 void CheckLoss(Loss loss, Metric metric, float least_label, double (*cost)(double, double),
-               double hessian_factor = 1) {
+               double hessian_factor = 1, double gradient_share = 0) {
   constexpr double kStep = 1e-4;
   Problem p{1, 2, least_label};
   std::vector<double> expected;
   for (int r = 0; r < kScoredRows; ++r) {
     auto const at = [&](double by) { return p.weights[r] * cost(p.margins[r] + by, p.labels[r]); };
-    expected.push_back((at(kStep) - at(-kStep)) / (2 * kStep));
-    expected.push_back(hessian_factor * (at(kStep) - 2 * at(0) + at(-kStep)) / (kStep * kStep));
+    double const slope = (at(kStep) - at(-kStep)) / (2 * kStep);
+    expected.push_back(slope);
+    expected.push_back(gradient_share * slope +
+                       hessian_factor * (at(kStep) - 2 * at(0) + at(-kStep)) / (kStep * kStep));
   }
   EXPECT_TRUE(Close(p.Gradients(loss), expected, 1e-5));
   double const mean = p.Mean([&](int r) { return cost(p.margins[r], p.labels[r]); });
@@ -92,6 +95,49 @@ TEST(Objective, Tweedie) {
   });
 }
 
+TEST(Objective, BlendedHessians) {
+  CheckLoss(
+      {Loss::kGammaBlended, 5}, {Metric::kGamma}, 1,
+      [](double m, double y) { return y * std::exp(-m) + m; }, 1, 1.0 / 3);
+  CheckLoss(
+      {Loss::kPoissonBlended, 5}, {Metric::kPoissonInDoubles}, 1,
+      [](double m, double y) { return std::exp(m) - y * m + std::lgamma(y + 1); }, 1, -1.0 / 3);
+  CheckLoss(
+      {Loss::kTweedieBlended, 1.25}, {Metric::kTweedieOrPoisson, 1.25}, 0,
+      [](double m, double y) { return std::exp(0.75 * m) / 0.75 + y * std::exp(-0.25 * m) / 0.25; },
+      1, -1.0 / 6);
+  CheckLoss(
+      {Loss::kTweedieBlended, 1}, {Metric::kTweedieOrPoisson, 1}, 0,
+      [](double m, double y) { return std::exp(m) - y * m; }, 1, -1.0 / 3);
+}
+
+TEST(Objective, PoissonInDoublesHoldsForLargeCounts) {
+  Problem p{1, 1000, 1e6};
+  p.margins.assign(kScoredRows, 1e6);
+  p.scores.Start(p.margins, Memory::kHost, 1);
+  double const mean = p.Mean(
+      [&](int r) { return std::lgamma(p.labels[r] + 1.0) + 1e6 - p.labels[r] * std::log(1e6); });
+  EXPECT_NEAR(p.scores.Measure({Loss::kSquared}, {Metric::kPoissonInDoubles}).value(), mean, 1e-5);
+}
+
+TEST(Objective, AnInfiniteTermOfNoWeightLeavesAMetricUndefined) {
+  Problem p{1, 2, 0};
+  p.margins[7] = 1e30F;
+  p.weights[7] = 0;
+  p.scores.Start(p.margins, Memory::kHost, 1);
+  p.scores.Label(p.labels, p.weights, Memory::kHost, 1);
+  EXPECT_FALSE(p.scores.Measure({Loss::kSquared}, {Metric::kRmse}).has_value());
+  EXPECT_TRUE(p.scores.Measure({Loss::kSquared}, {Metric::kMae}).has_value());
+}
+
+TEST(Objective, SoftmaxOfMarginsFarBelowZero) {
+  Problem p{3, 3, 0};
+  std::vector<float> const expected = p.Gradients({Loss::kSoftmaxAbsResidual});
+  for (float& margin : p.margins) margin -= 200;
+  p.scores.Start(p.margins, Memory::kHost, 1);
+  EXPECT_EQ(p.Gradients({Loss::kSoftmaxAbsResidual}), expected);
+}
+
 TEST(Objective, Softmax) {
   Problem p{3, 3, 0};
   auto const chance = [&](int r, int k) {
@@ -104,8 +150,10 @@ TEST(Objective, Softmax) {
     expected.push_back(p.weights[i / 3] * (q - (p.labels[i / 3] == i % 3 ? 1 : 0)));
     expected.push_back(p.weights[i / 3] * 2 * q * (1 - q));
   }
-  EXPECT_TRUE(Close(p.Gradients({Loss::kSoftmax}), expected, 1e-5));
-  EXPECT_NEAR(p.scores.Measure({Loss::kSoftmax}, {Metric::kClassLogLoss}).value(),
+  EXPECT_TRUE(Close(p.Gradients({Loss::kSoftmaxTwiceVariance}), expected, 1e-5));
+  for (std::size_t i = 0; i < expected.size(); i += 2) expected[i + 1] = std::abs(expected[i]);
+  EXPECT_TRUE(Close(p.Gradients({Loss::kSoftmaxAbsResidual}), expected, 1e-5));
+  EXPECT_NEAR(p.scores.Measure({Loss::kSoftmaxTwiceVariance}, {Metric::kClassLogLoss}).value(),
               p.Mean([&](int r) { return -std::log(chance(r, p.labels[r])); }), 1e-5);
 }
 
@@ -128,6 +176,9 @@ TEST(Objective, LabelsAreCheckedAgainstEachLoss) {
   EXPECT_TRUE(p.scores.Suit({Loss::kPoisson}));
   EXPECT_FALSE(p.scores.Suit({Loss::kLogistic}));
   EXPECT_FALSE(p.scores.Suit({Loss::kGamma}));
+  EXPECT_FALSE(p.scores.Suit({Loss::kGammaBlended}));
+  EXPECT_TRUE(p.scores.Suit({Loss::kPoissonBlended}));
+  EXPECT_FALSE(p.scores.Suit({Loss::kSoftmaxAbsResidual}));
 }
 
 }  // namespace
