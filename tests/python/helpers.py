@@ -66,6 +66,16 @@ def on_device(*operations, alone=True):
 
 
 @contextlib.contextmanager
+def counting(operation, calls, place=BACKEND):
+    def count():
+        return sapwood._dispatch.counts().get(operation, {}).get(place, 0)
+
+    before = count()
+    yield
+    assert count() - before == calls
+
+
+@contextlib.contextmanager
 def setting(**values):
     """Set variables in the environment, which the plugin reads at each call."""
     with unittest.mock.patch.dict(os.environ, {key: str(value) for key, value in values.items()}):

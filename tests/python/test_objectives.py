@@ -1,17 +1,14 @@
 """Gradients, margins and metrics that stay on the device between rounds."""
 
-import contextlib
 import json
-
-import sapwood
 
 import numpy as np
 import pytest
 import xgboost as xgb
 from helpers import (
-    BACKEND,
     CUDA_HOST,
     assert_same_trees,
+    counting,
     on_cpu,
     on_device,
     table,
@@ -21,16 +18,6 @@ from helpers import (
 from xgboost.core import XGBoostError
 
 PARAMS = {"device": "cuda", "max_depth": 3, "min_child_weight": 5}
-
-
-@contextlib.contextmanager
-def counting(operation, calls, place=BACKEND):
-    def count():
-        return sapwood._dispatch.counts().get(operation, {}).get(place, 0)
-
-    before = count()
-    yield
-    assert count() - before == calls
 
 
 def classes(y):
