@@ -24,6 +24,8 @@ EMULATED = BACKEND.startswith("emulator")
 # True if XGBoost's own CUDA code computes gradients, makes cuts and takes fallbacks.
 CUDA_HOST = BACKEND == "cuda" and xgb.build_info()["USE_CUDA"]
 several_workers = pytest.mark.skipif(CUDA_HOST, reason="a CUDA host needs a GPU for each worker")
+# Splits on sets of categories, which not every version makes by default.
+PARTITIONED = {"max_cat_to_onehot": 4}
 
 
 def table(rows=600, columns=6, missing=0.0, seed=0):

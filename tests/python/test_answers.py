@@ -344,14 +344,34 @@ def test_gains_far_below_the_nodes_own(scoring):
 
 
 def test_nodes_whose_rows_all_agree(scoring):
-    matrix = numeric(lambda y: np.digitize(y, [0.5]) * 0.375)
+    # All that such a node can gain is rounding.
+    matrix = numeric(lambda y: np.where(y > 0.5, 0.7, 0.3) * [1, 1.37])
     assert_same_answers(scoring | {"base_score": 0, "lambda": 0, "max_depth": 7}, matrix, 1)
 
 
 @pytest.mark.parametrize("extra", [{}, {"lambda": 0}, {"max_delta_step": 0.3}, {"alpha": 3}])
-def test_monotone_constraints_that_make_weights_equal(extra, scoring):
+def test_monotone_bounds(extra, scoring):
+    # On a grid, sums are exact, so the weights and their bounds must be the CPU's to the bit.
+    x, y = table(600, missing=0.1)
+    labels = y[:, None] * np.linspace(0.5, 2, 6) + np.nan_to_num(x)
+    weights = np.random.default_rng(0).integers(100, 400, 600) / 256
+    matrix = xgb.DMatrix(x, np.round(labels * 64) / 64, weight=weights)
     params = scoring | extra | {"monotone_constraints": "(1,1,-1,1,-1,1)", "base_score": 0}
-    assert_same_answers(params | {"max_depth": 6}, numeric(lambda y: np.round(y * 64) / 64), 1)
+    boosters = train_both(params | {"max_depth": 6}, matrix, 1)
+    assert_same_trees(*boosters)
+    expected, found = ([tree["base_weights"] for tree in trees_of(b)] for b in boosters)
+    assert found == expected
+
+
+def test_monotone_constraints_that_make_weights_equal():
+    # Below the root every weight is at the limit, so rounding is all that a split could gain.
+    x, _ = table(600)
+    labels = (x[:, :1] > 0) * np.linspace(3, 4, 8) - 1.5
+    matrix = xgb.DMatrix(x, labels, weight=np.random.default_rng(0).uniform(1, 2, 600))
+    params = {"monotone_constraints": "(1)", "max_delta_step": 0.3, "lambda": 0, "base_score": 0}
+    boosters = train_both(params | {"max_depth": 2}, matrix, 1)
+    assert_same_trees(*boosters)
+    assert splits_in(boosters[1]) >= 8
 
 
 @pytest.mark.parametrize("extra", [{}, VECTORS])

@@ -7,7 +7,16 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xgboost as xgb
-from helpers import CUDA_HOST, assert_same_inference, frame, on_cpu, on_device, on_gpu, table
+from helpers import (
+    PARTITIONED,
+    CUDA_HOST,
+    assert_same_inference,
+    frame,
+    on_cpu,
+    on_device,
+    on_gpu,
+    table,
+)
 
 MODELS = {
     "stumps": {"max_depth": 1},
@@ -30,7 +39,7 @@ def fit(name, x, y, rounds=9):
         y = np.digitize(y, [-0.5, 0.5])
     if name == "vector leaves":
         y = np.stack([y * k + np.sin(y * k) for k in range(1, 7)], axis=1)
-    return xgb.train(MODELS[name], xgb.DMatrix(x, y), rounds)
+    return xgb.train(PARTITIONED | MODELS[name], xgb.DMatrix(x, y), rounds)
 
 
 def assert_same_in_place(booster, data, reference=None, **options):
@@ -70,7 +79,7 @@ def test_odd_values(heaps, monkeypatch):
     codes = np.stack([x[c].cat.codes if c.startswith("of") else x[c] for c in x], axis=1)
     codes[:, 2:][codes[:, 2:] < 0] = np.nan
     types = ["q", "q", "c", "c", "c"]
-    booster = xgb.train({}, xgb.DMatrix(codes, y, feature_types=types), 9)
+    booster = xgb.train(PARTITIONED, xgb.DMatrix(codes, y, feature_types=types), 9)
     odd = [np.inf, -np.inf, np.nan, -1, -0.5, -0.0, 0.5, 2.9, 31, 32, 69, 70, 96, 2**24, 1e30]
     values = np.random.default_rng(0).choice(odd, (9001, 5)).astype("float32")
     assert_same_in_place(booster, values)

@@ -6,6 +6,7 @@ import scipy.sparse
 import xgboost as xgb
 from helpers import (
     BACKEND,
+    PARTITIONED,
     assert_same_inference,
     assert_same_trees,
     frame,
@@ -115,14 +116,14 @@ def test_categories(extra):
     if "multi_strategy" in extra:
         y = np.stack([y, y * y], axis=1)
     matrix = xgb.DMatrix(x, y)
-    expected, found = train_both(BASE | {"max_depth": 3} | extra, matrix)
+    expected, found = train_both(BASE | PARTITIONED | {"max_depth": 3} | extra, matrix)
     assert_same_trees(expected, found)
 
 
 @pytest.mark.parametrize("levels", [256, 300, 3000])
 def test_many_categories(levels):
     matrix = xgb.DMatrix(*frame(9000, (levels,), missing=0.05))
-    expected, found = train_both({"max_depth": 2}, matrix, 2)
+    expected, found = train_both(PARTITIONED | {"max_depth": 2}, matrix, 2)
     assert any(tree["categories"] for tree in trees_of(found))
     assert_same_trees(expected, found)
 
@@ -212,7 +213,7 @@ def test_the_same_input_gives_the_same_bits():
 def test_every_backend_gives_the_same_bits(missing, extra):
     x, y = frame(1500, missing=missing)
     matrix = xgb.DMatrix(x, y * np.where(np.arange(1500) % 100 == 0, 1e4, 1))
-    params = {"device": "cuda", "max_depth": 4, "base_score": 0} | extra
+    params = {"device": "cuda", "max_depth": 4, "base_score": 0} | PARTITIONED | extra
     models = set()
     for backend in (BACKEND, "emulator", "emulator64"):
         with setting(SAPWOOD_BACKEND=backend), ran_on(backend, "train"):

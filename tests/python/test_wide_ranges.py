@@ -43,6 +43,13 @@ def test_small_labels_beside_large_ones(few, large):
     assert_same_margins(boosters, matrix)
 
 
+@pytest.mark.parametrize("large", [1e4, 1e7, 1e10])
+def test_labels_that_are_all_tiny_and_yet_far_apart(large):
+    x, group = groups(900, 4)
+    matrix = xgb.DMatrix(x, 1e-20 * np.where(group == 0, 0.37, large * (4 - group)))
+    assert_same_margins(train_both(PLAIN, matrix, 1), matrix)
+
+
 @pytest.mark.parametrize("large", [1e5, 1e9])
 def test_small_exposures(large):
     x, group = groups(1200, 6)
