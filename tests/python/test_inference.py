@@ -8,8 +8,8 @@ import pytest
 import scipy.sparse
 import xgboost as xgb
 from helpers import (
-    PARTITIONED,
     CUDA_HOST,
+    PARTITIONED,
     assert_same_inference,
     frame,
     on_cpu,
