@@ -195,7 +195,7 @@ struct PickScales {
   float reg_lambda;
   float least_child;  ///< The least Hessian that a child may have in one column.
   bool weighs_children;
-  bool scale_free;  ///< No gain is too small for a split, so only relative sizes can be negligible.
+  bool scale_free;  ///< No gain is too small for a split.
   Scale* scales;
   Control* control;
 
@@ -263,8 +263,9 @@ struct PickScales {
     return true;
   }
 
-  [[nodiscard]] SAPWOOD_DEVICE int NegligibleHessian(Findings const& found) const {
-    return kNegligibleHessian + (scale_free ? Min(0, found.hess.mean) : 0);
+  /// If any gain counts, only regularisation keeps light rows from having a leaf of their own.
+  [[nodiscard]] SAPWOOD_DEVICE int NegligibleHessian() const {
+    return Min(kNegligibleHessian, scale_free ? Exponent(reg_lambda + least_child) : 0);
   }
 
   /// The findings are complete for thread 0 on return.
@@ -286,7 +287,7 @@ struct PickScales {
     int const unused_hash = Lowest(ThreadIndex() < kHashes && Take(kTallies + kExponents) == 0);
     bool const ends_group = EndsGroup(smaller + grads);
     int const yardstick = scale_free ? Min(0, found.grad.mean - found.hess.mean) : 0;
-    int const leaf_value = OwnExponent() - Max(found.Share(), NegligibleHessian(found)) - yardstick;
+    int const leaf_value = OwnExponent() - Max(found.Share(), NegligibleHessian()) - yardstick;
     int const faint_group = Lowest(ends_group && leaf_value >= -kRegularisedBits);
     int const plain_group = Lowest(ends_group && leaf_value >= -kLeastBits);
     if (ThreadIndex() != 0) return;
@@ -338,8 +339,7 @@ struct PickScales {
                             static_cast<float>(PowerOfTwo(-grad_unit)),
                             static_cast<float>(PowerOfTwo(-hess_unit))};
 
-    int const coarsest =
-        Max(found.ForLightestLeaf(kLeastBits), NegligibleHessian(found) - kLeastBits);
+    int const coarsest = Max(found.ForLightestLeaf(kLeastBits), NegligibleHessian() - kLeastBits);
     bool const holds =
         hess.Finest() <= coarsest && grad.Finest() <= UnitFor(found.plain_group, kLeastBits,
                                                               coarsest + Min(0, mean_value), found);

@@ -27,8 +27,8 @@ class Units : public testing::Test {
     return {p - (Uniform() < p ? 1.0F : 0.0F), std::fmax(p * (1 - p), 1e-16F)};
   }
 
-  /// Expects no refusal, and returns the bits of the mean gradient or Hessian, whichever has more.
-  double MeanBits(std::function<Gradient()> const& draw) {
+  /// Returns the bits of the mean gradient or Hessian, whichever has more.
+  double MeanBits(std::function<Gradient()> const& draw, Refusal expected = Refusal::kNone) {
     std::vector<Gradient> gradients(kManyRows);
     double grad = 0;
     double hess = 0;
@@ -45,7 +45,7 @@ class Units : public testing::Test {
     g_.control = control.data();
     CountGradients(g_, values.data(), 1, counts.data());
     ChooseScales(g_, 1, counts.data(), scales.data());
-    EXPECT_EQ(control.ToHost()[0].refusal, Refusal::kNone);
+    EXPECT_EQ(control.ToHost()[0].refusal, expected);
     scale_ = scales.ToHost()[0];
     return std::log2(std::fmax(grad / scale_.grad_unit, hess / scale_.hess_unit) / kManyRows);
   }
@@ -88,8 +88,12 @@ TEST_F(Units, WithoutALeastGainOnlyRelativeSizesCount) {
   }
   EXPECT_LT(MeanBits([&] { return Logistic(2); }), 23);
   EXPECT_LT(MeanBits([&] { return Logistic(30); }), 26);
-  g_.rules.reg_lambda = g_.rules.min_child_weight = 0;
+  g_.rules.min_child_weight = 0;
+  g_.rules.reg_lambda = 1e-3F;
   MeanBits([&] { return Logistic(30); });
+  g_.rules.reg_lambda = 0;
+  MeanBits([&] { return Logistic(2); });
+  MeanBits([&] { return Logistic(30); }, Refusal::kOutOfRange);
 }
 
 }  // namespace

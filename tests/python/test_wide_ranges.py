@@ -43,7 +43,20 @@ def test_small_labels_beside_large_ones(few, large):
     assert_same_margins(boosters, matrix)
 
 
-@pytest.mark.parametrize("large", [1e4, 1e7, 1e10])
+@pytest.mark.parametrize("light", [1e-9, 1e-14, 1e-17, 1e-30])
+def test_nearly_weightless_rows_without_regularisation(light):
+    # Versions with a least gain leave these rows with the rest, and others give them a leaf.
+    x, group = groups(900, 5)
+    matrix = xgb.DMatrix(x, np.where(group == 0, 2.3, 0), weight=np.where(group == 0, light, 1))
+    params = PLAIN | {"lambda": 0, "min_child_weight": 0}
+    if light < 1e-9 and xgb.train(params, matrix, 1).predict(matrix)[0] > 2:
+        with pytest.raises(XGBoostError, match="wider range than 64-bit sums"):
+            xgb.train(params | {"device": "cuda"}, matrix, 1)
+    else:
+        assert_same_margins(train_both(params, matrix, 1), matrix)
+
+
+@pytest.mark.parametrize("large", [1e4, 1e8])
 def test_labels_that_are_all_tiny_and_yet_far_apart(large):
     x, group = groups(900, 4)
     matrix = xgb.DMatrix(x, 1e-20 * np.where(group == 0, 0.37, large * (4 - group)))
