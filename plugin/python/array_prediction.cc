@@ -25,8 +25,8 @@ Table TableOf(ArrayRequest const& request) {
 
 ArrayResult PredictArray(xgboost::Learner* learner, TreeBooster const& booster,
                          ArrayRequest const& request) {
-  std::int64_t const width = learner->Groups();  // It fails unless the model has been fitted.
   if (request.rows == 0 || request.columns != learner->GetNumFeature()) return {};
+  std::int64_t const width = learner->Groups();  // It fails unless the model has been fitted.
   xgboost::ObjFunction const& objective = *LearnerParts::Objective(*learner);
   ArrayResult result{};
   Attempt(learner->Ctx(), [&](Device const& device) {

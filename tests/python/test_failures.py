@@ -50,7 +50,7 @@ def test_no_usable_gpu_is_one_warning_and_the_cpus_result(settings, reason):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             assert (fit("cuda") == fit("cpu")).all()
-            config = json.loads(xgb.Booster({"device": "hip", "num_feature": 1}).save_config())
+            config = json.loads(xgb.Booster({"device": "hip"}, [xgb.DMatrix(x)]).save_config())
         assert config["learner"]["generic_param"]["device"] == "cpu"
         stats = sapwood.stats()
         os.environ["SAPWOOD_FALLBACK"] = "error"
@@ -327,6 +327,8 @@ def test_ctrl_c_during_fit():
 
 @pytest.mark.parametrize("approximate", [False, True], ids=["on the device", "in a fallback"])
 def test_an_output_too_large_is_refused_with_its_size(approximate, fallback_allowed):
+    if approximate and xgb.__version__ >= "3.5":
+        pytest.skip("XGBoost refuses approximate interactions")
     x = scipy.sparse.eye(1000, 100_000, format="csr", dtype="float32")
     booster = on_gpu(xgb.train({"max_depth": 1}, xgb.DMatrix(x, np.arange(1000)), 1))
     with pytest.raises(XGBoostError, match=r"1000 x 1 x 100001 x 100001 floats.* 40000\.8 GB"):

@@ -64,7 +64,7 @@ def test_reduced_gradients(columns, extra):
     x, y = table(600, missing=0.1)
     labels = np.stack([y, np.abs(y), y * y, -y / 2], axis=1)
 
-    class Reduced(xgb.objective.TreeObjective):
+    class Reduced(pytest.importorskip("xgboost.objective").TreeObjective):  # Gone in 3.5.
         def __call__(self, iteration, y_pred, dtrain):
             return y_pred - labels, np.ones_like(labels)
 

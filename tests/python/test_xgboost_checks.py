@@ -125,11 +125,9 @@ for each in [
     "binary_logitraw",
     "column_sampling",
     "count_poisson",
-    "deterministic",
     "expectile_loss",
     "feature_importance_strategy_compare",
     "gradient_based_sampling_accuracy",
-    "reduced_grad",
     "reg_gamma",
     "reg_logistic",
     "reg_pseudohubererror",
@@ -167,7 +165,6 @@ check(
 check("predict.run_base_margin_vs_base_score")
 check("quantile_dmatrix.check_ref_quantile_cut", runs=())
 check("quantile_dmatrix.check_categorical_strings", runs=())
-check("ranking.run_ranking_qid_df", impl=pd)
 check("ranking.run_ranking_categorical", big=True)
 check("ranking.run_normalization")
 check("ranking.run_score_normalization", objective=["rank:pairwise", "rank:ndcg", "rank:map"])
@@ -202,6 +199,34 @@ check(
 check("with_skl.run_housing_rf_regression", big=True)
 check("with_skl.run_recoding")
 check("with_skl.run_intercept", big=True, falls_back=True)  # It also tries gblinear.
+if xgb.__version__ < "3.5":
+    check("multi_target.run_deterministic", big=True)
+    check("multi_target.run_reduced_grad", big=True)
+    check("ranking.run_ranking_qid_df", impl=pd)
+else:
+    from xgboost.testing.predict import predict_shape_cases
+
+    check("data_iter.check_iterator_gc", on_host=BOTH)
+    check("interaction_constraints.run_reconfigure_interaction_constraints")
+    check("intercept.run_tweedie_degenerate")
+    check(  # It also tries a projection.
+        "multi_target.run_deterministic",
+        sampling_method=SAMPLERS,
+        model_format="raw",
+        big=True,
+        falls_back=True,
+    )
+    check("multi_target.run_multi_projection_ratio_gamma", ratio=1.0, grow_policy=POLICIES)
+    check("multi_target.run_multi_projection_ratio_leaves", ratio=1.0, custom=BOTH)
+    check(  # It also tries approximate values.
+        "predict.run_predict_shape",
+        case=predict_shape_cases("cuda"),
+        runs=("train", "predict", "shap", "interactions"),
+        falls_back=True,
+    )
+    check("ranking.run_ranking_qid_df", impl=pd, early_stopping_rounds=2, custom_metric=BOTH)
+    check("updater.check_scalar_base_weights", categorical=BOTH)
+    check("updater.check_split_gain_extremes", multi_strategy=STRATEGIES)
 
 DISTRIBUTED = {"dask", "federated"}
 NOT_CHECKS = {
@@ -210,6 +235,7 @@ NOT_CHECKS = {
     "ordinal.comp_booster",
     "ordinal.get_df_impl",
     "ordinal.make_recoded",
+    "predict.predict_shape_cases",
     "utils.assert_allclose",
 }
 
@@ -231,7 +257,7 @@ def write_mushrooms():
     """Stands in for XGBoost's `agaricus` files: binary features, of which a few decide."""
     rng = np.random.default_rng(0)
     for part in ("train", "test"):
-        x = rng.random((4000, 10)) < [0.4, 0.1, 0.08, 0.05, 0.04, 0.5, 0.5, 0.5, 0.5, 1]
+        x = rng.random((4000, 10)) < [0.45, 0.1, 0.08, 0.05, 0.04, 0.5, 0.5, 0.5, 0.5, 1]
         y = x[:, :5].any(axis=1) ^ (rng.random(4000) < 0.01)
         datasets.dump_svmlight_file(x * 1.0, y * 1, f"agaricus.txt.{part}", zero_based=False)
 
