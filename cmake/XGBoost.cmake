@@ -19,7 +19,7 @@ file(MAKE_DIRECTORY ${cache})
 file(LOCK ${cache} DIRECTORY)
 
 # Through pip, so that the user's index, proxy and certificates apply.
-function(sapwood_download_xgboost folder)
+function(sapwood_download_xgboost version sha256 folder)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(archive ${cache}/xgboost-${version}.tar.gz)
   message(STATUS "Downloading XGBoost ${version}'s source distribution")

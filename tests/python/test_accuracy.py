@@ -126,20 +126,23 @@ def test_the_main_job(name):
     x, labels = load(name)
     rows = 2000 if EMULATED else len(x)
     x, y = x.select_dtypes("number").to_numpy("float32")[:rows], labels["label"][:rows]
-    training, held_out = slice(rows // 4, None), slice(rows // 4)
     options = {"n_estimators": 3, "max_depth": 4} if EMULATED else {"learning_rate": 0.1}
     regression = name == "california_housing"
     estimator = xgb.XGBRegressor if regression else xgb.XGBClassifier
 
-    def loss(model):
+    def loss(model, held_out):
+        model.fit(x[~held_out], y[~held_out])
         if regression:
             return root_mean_squared_error(y[held_out], model.predict(x[held_out]))
         return log_loss(y[held_out], model.predict_proba(x[held_out]), labels=model.classes_)
 
-    expected = loss(estimator(**options).fit(x[training], y[training]))
+    # The two sides have their own cuts, so every row is held out in turn.
+    folds = [np.arange(rows) * 4 // rows == fold for fold in range(1 if EMULATED else 4)]
+    expected = np.mean([loss(estimator(**options), fold) for fold in folds])
+    model = estimator(device="cuda", **options)
     with on_device("train", "predict"):
-        model = estimator(device="cuda", **options).fit(x[training], y[training])
-        assert loss(model) == pytest.approx(expected, rel=TOLERANCE)
+        found = np.mean([loss(model, fold) for fold in folds])
+    assert found == pytest.approx(expected, rel=TOLERANCE)
     assert_same_inference(model.get_booster(), xgb.DMatrix(x[:40]))
 
 

@@ -232,7 +232,7 @@ FALLING_BACK = {
     "booster": ("gblinear", {}, "gblinear"),
     "multi_projection_ratio": (0.5, VECTORS, "multi_projection_ratio"),
     "process_type": ("update", {"updater": "refresh"}, "update"),
-    "tree_method": ("approx", {}, "grow_histmaker"),
+    "tree_method": ("approx", {}, "(grow_histmaker|grow_gpu_approx)"),
     "updater": ("grow_colmaker", {}, "grow_colmaker"),
 }
 # They describe the model or the machine, or steer work that is always XGBoost's.

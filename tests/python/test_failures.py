@@ -50,7 +50,8 @@ def test_no_usable_gpu_is_one_warning_and_the_cpus_result(settings, reason):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             assert (fit("cuda") == fit("cpu")).all()
-            config = json.loads(xgb.Booster({"device": "hip"}, [xgb.DMatrix(x)]).save_config())
+            matrix = xgb.DMatrix(x)
+            config = json.loads(xgb.Booster({"device": "hip"}, [matrix]).save_config())
         assert config["learner"]["generic_param"]["device"] == "cpu"
         stats = sapwood.stats()
         os.environ["SAPWOOD_FALLBACK"] = "error"

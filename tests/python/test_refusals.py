@@ -119,7 +119,7 @@ CALLS = {
     "a wide matrix to evaluate": lambda d: fitted(d).eval(xgb.DMatrix(np.tile(X, 2), Y)),
     "a narrow matrix to train on": lambda d: fitted(d).update(xgb.DMatrix(X[:, :2], Y), 2),
     "a class metric on a regression": lambda d: fitted(d, eval_metric="merror").eval(
-        xgb.DMatrix(X, Y)
+        xgb.DMatrix(X, np.ones_like(Y))  # Of several bad labels, any may be named.
     ),
     "a plain metric on classes": lambda d: fitted(
         d, objective="multi:softprob", num_class=2, eval_metric="rmse"

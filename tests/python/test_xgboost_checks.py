@@ -134,9 +134,10 @@ for each in [
     "reg_squarederror",
     "reg_squaredlogerror",
     "reg_tweedie",
-    "with_iter",
 ]:
     check(f"multi_target.run_{each}", big=True)
+# 3.5's also tries a projection.
+check("multi_target.run_with_iter", big=True, falls_back=xgb.__version__ >= "3.5")
 check("ordinal.run_cat_container", arrow=True)
 check("ordinal.run_cat_container_mixed", arrow=True, big=True)
 check("ordinal.run_cat_container_iter", arrow=True, runs=())
