@@ -108,7 +108,7 @@ def shape_of(model: bytearray) -> Shape:
 
 
 # A cell of results, or what gives it by profiling. That waits until a model's calls are all timed.
-type Cell = object | Callable[[], str]
+Cell = object | Callable[[], str]
 
 
 def runs_for(rows: int) -> int:

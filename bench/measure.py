@@ -15,12 +15,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import forkserver, get_context
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import sapwood  # noqa: F401
 
 import cupy
+
+T = TypeVar("T")
 
 os.environ["SAPWOOD_FALLBACK"] = "error"
 warnings.filterwarnings("ignore", "(?s).*mismatched devices")
@@ -48,18 +50,18 @@ def processes() -> Any:
     return context
 
 
-def with_environment[T](values: dict[str, str], job: Callable[..., T], *arguments: Any) -> T:
+def with_environment(values: dict[str, str], job: Callable[..., T], *arguments: Any) -> T:
     with setting(**values):
         return job(*arguments)
 
 
-def apart[T](job: Callable[..., T], *arguments: Any) -> T:
+def apart(job: Callable[..., T], *arguments: Any) -> T:
     """Run in a new process."""
     with ProcessPoolExecutor(1, processes()) as pool:
         return pool.submit(with_environment, dict(os.environ), job, *arguments).result()
 
 
-def timed[T](
+def timed(
     job: Callable[..., T], fresh: Callable[[], Any] | None = None, runs: int = 5
 ) -> tuple[float, T]:
     """The median of the runs that start within half a second. `fresh` makes each one's argument."""

@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 import pandas as pd
 
-type Table = tuple[Any, Any]
+Table = tuple[Any, Any]
 
 
 def synthetic(rows: int, columns: int, missing: float = 0, levels: int = 0) -> Table:

@@ -2,11 +2,15 @@
 #
 # Sets `cache`, and SAPWOOD_SERIES to the minor versions to build for, as in 3_4. For each it defines
 # the target xgboost_headers_<series>, and sets version_<series>, source_<series> and origin_<series>.
+set(version_3_2 3.2.0)
+set(sha256_3_2 99b0e9a2a64896cdaf509c5e46372d336c692406646d20f2af505003c0c5d70d)
+set(version_3_3 3.3.0)
+set(sha256_3_3 58bcb8a4cace648cdab7b94fa4f16d2c9ff26d90dd4d26907168106fa06d8746)
 set(version_3_4 3.4.1)
 set(sha256_3_4 6968a4c71efdfa859df0dfcad0d99211c95c28c4ffd6aecff46efff77d18026a)
 set(version_3_5 3.5.0)
 set(sha256_3_5 fe9fc8385e1857db2aa06c80f5f572295cabed4bf4f8d3ed2bb7b04cc3731926)
-set(known_series 3_4 3_5)
+set(known_series 3_4 3_2 3_3 3_5) # SAPWOOD_HOST builds the first. The last is the newest.
 
 if(DEFINED ENV{SAPWOOD_CACHE_DIR})
   set(cache $ENV{SAPWOOD_CACHE_DIR})
@@ -18,23 +22,29 @@ endif()
 file(MAKE_DIRECTORY ${cache})
 file(LOCK ${cache} DIRECTORY)
 
-# Through pip, so that the user's index, proxy and certificates apply.
+# pip would compile some of these versions merely to download them, so unearth does it.
 function(sapwood_download_xgboost version sha256 folder)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  set(archive ${cache}/xgboost-${version}.tar.gz)
   message(STATUS "Downloading XGBoost ${version}'s source distribution")
-  file(WRITE ${cache}/requirement.txt
-       "xgboost==${version} --hash=sha256:${sha256}\n")
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -m pip download --quiet --no-deps --no-binary xgboost
-            --ignore-requires-python --require-hashes -r ${cache}/requirement.txt --dest ${cache}
-    RESULT_VARIABLE failed)
+  set(client ${cache}/unearth-${Python_VERSION})
+  set(failed 0)
+  if(NOT EXISTS ${client}/unearth)
+    execute_process(COMMAND ${Python_EXECUTABLE} -m pip install --quiet --target ${client} "unearth~=0.19.0"
+                    RESULT_VARIABLE failed)
+  endif()
+  file(REMOVE_RECURSE ${cache}/unpacking)
+  if(NOT failed)
+    execute_process(
+      COMMAND ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_prepend:${client}
+              ${Python_EXECUTABLE} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/download.py
+              xgboost==${version} ${sha256} ${cache}/unpacking
+      RESULT_VARIABLE failed)
+  endif()
   if(failed)
     message(FATAL_ERROR "XGBoost's source did not download. To build without a network, unpack it "
                         "and pass -DSAPWOOD_XGBOOST_SOURCE=<folder>.")
   endif()
-  file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${cache}/unpacking)
-  file(RENAME ${cache}/unpacking/xgboost-${version} ${folder})
+  file(RENAME ${cache}/unpacking ${folder})
 endfunction()
 
 set(sources ${SAPWOOD_XGBOOST_SOURCE})
@@ -60,8 +70,8 @@ foreach(source IN LISTS sources)
   endif()
   string(REGEX REPLACE ".*VERSION ([0-9]+)\\.([0-9]+).*" "\\1_\\2" series "${declaration}")
   if(NOT series IN_LIST known_series OR NOT declaration MATCHES "VERSION ${version_${series}}\\)")
-    message(FATAL_ERROR "${source} does not hold XGBoost ${version_3_4} or ${version_3_5} with its "
-                        "dmlc-core.")
+    message(FATAL_ERROR "${source} does not hold XGBoost ${version_3_2}, ${version_3_3}, "
+                        "${version_3_4} or ${version_3_5} with its dmlc-core.")
   endif()
   list(APPEND SAPWOOD_SERIES ${series})
   set(source_${series} ${source})

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sapwood
 
@@ -25,6 +25,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from tqdm import tqdm
+
+T = TypeVar("T")
 
 Array = NDArray[Any]
 
@@ -70,7 +72,7 @@ def enlarge(x: Array, y: Array, rows: int) -> tuple[Array, Array]:
     return (x[chosen] + noise * x.std(axis=0) / 2).astype(np.float32), y[chosen]
 
 
-def timed[T](job: Callable[..., T], *arguments: Any, **options: Any) -> tuple[T, float]:
+def timed(job: Callable[..., T], *arguments: Any, **options: Any) -> tuple[T, float]:
     start = time.perf_counter()
     return job(*arguments, **options), time.perf_counter() - start
 

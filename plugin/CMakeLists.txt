@@ -14,14 +14,17 @@ endif()
 set(common
   booster/adoption.cc booster/collective.cc booster/growth.cc booster/held_margins.cc
   booster/inference.cc booster/install.cc booster/predictions.cc booster/serving.cc
-  booster/tree_booster.cc
+  booster/tree_booster.cc booster/updater.cc
   data/bin_pages.cc data/cuts.cc data/device_matrix.cc data/tables.cc
   internals/arrays.cc internals/device_request.cc internals/handover.cc internals/layout_check.cc
   internals/tree_fields.cc
   model/host_output.cc model/losses.cc model/trees.cc
   python/array_prediction.cc python/calls.cc python/quantise.cc python/evaluation.cc)
-set(own_3_4 v3_4/install.cc v3_4/predictor.cc v3_4/rules.cc v3_4/trees.cc)
-set(own_3_5 v3_5/booster.cc v3_5/install.cc v3_5/rules.cc v3_5/trees.cc)
+# A version takes every source in its folders, under versions/ and internals/.
+set(folders_3_2 v3_2 until_3_3 until_3_4)
+set(folders_3_3 v3_3 until_3_3 until_3_4 since_3_3)
+set(folders_3_4 v3_4 until_3_4 since_3_3 since_3_4)
+set(folders_3_5 v3_5 since_3_3 since_3_4)
 
 # Only its name counts: see load/stand_in.h.
 file(CONFIGURE OUTPUT empty.c CONTENT "")
@@ -35,7 +38,9 @@ endforeach()
 # XGBoost's classes differ between its versions, and between its CPU and CUDA builds.
 function(sapwood_plugin series kind)
   set(target sapwood_plugin_${series}_${kind})
-  set(sources ${common} ${own_${series}})
+  list(TRANSFORM folders_${series} REPLACE "(.+)" "versions/\\1/*.cc" OUTPUT_VARIABLE patterns)
+  file(GLOB own CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+  set(sources ${common} ${own})
   if(kind STREQUAL "cpu" OR NOT SAPWOOD_BUILDS_CUDA)
     list(APPEND sources internals/no_bridge.cc)
   endif()
@@ -45,7 +50,8 @@ function(sapwood_plugin series kind)
   target_include_directories(${target} PRIVATE ..)
   target_link_libraries(${target} PRIVATE xgboost_headers_${series} sapwood_dispatch OpenMP::OpenMP_CXX
                         -Wl,--push-state,--no-as-needed sapwood_host -Wl,--pop-state)
-  target_compile_definitions(${target} PRIVATE SAPWOOD_VERSION_NAMES="plugin/v${series}/names.h")
+  target_compile_definitions(${target} PRIVATE
+                             SAPWOOD_VERSION_NAMES="plugin/versions/v${series}/names.h")
   target_compile_options(${target} PRIVATE -O2)
   set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
   sapwood_library(${target})
@@ -57,7 +63,9 @@ endfunction()
 
 function(sapwood_bridge series)
   set(target sapwood_bridge_${series})
-  sapwood_join(${target} plugin/internals/bridge.cu plugin/internals/v${series}/ellpack.cu)
+  list(TRANSFORM folders_${series} REPLACE "(.+)" "internals/\\1/*.cu" OUTPUT_VARIABLE patterns)
+  file(GLOB own CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
+  sapwood_join(${target} plugin/internals/bridge.cu ${own})
   add_library(${target} OBJECT ${${target}})
   target_include_directories(${target} PRIVATE ..)
   target_link_libraries(${target} PRIVATE sapwood_headers xgboost_headers_${series})

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <variant>
 #include <vector>
 
@@ -17,6 +18,11 @@ struct Cuts {
   std::vector<std::uint32_t> offsets;
   std::vector<float> values;
   std::vector<std::uint8_t> categorical;  ///< One flag per feature.
+  std::vector<float> floors{};            ///< Optional: where each feature's first bin starts.
+
+  [[nodiscard]] float Floor(std::size_t feature) const {
+    return floors.empty() ? -std::numeric_limits<float>::infinity() : floors[feature];
+  }
 };
 
 /// Host memory, row-major, no value missing. Bins count from the feature's first.

@@ -28,10 +28,17 @@ struct SplitConventions {
   bool middle_from_difference{false};
   /// Categories are sorted by -G / H, and not by their regularised weights.
   bool categories_by_ratio{false};
+  /// Below `min_child_weight` a weight is 0. With vector leaves that is all that the parameter
+  /// does.
+  bool light_weights_vanish{false};
+  /// A gain is -w times the gradient after its L1 shrinkage. Only where a scalar leaf's weight may
+  /// be bounded is it the fall in loss, and then without the L1 penalty.
+  bool gains_from_shrunk_gradients{false};
 
   [[nodiscard]] auto Fields() const {
     return std::tie(least_gain, least_relative_gain, gains_in_doubles, distinct_weights,
-                    middle_from_difference, categories_by_ratio);
+                    middle_from_difference, categories_by_ratio, light_weights_vanish,
+                    gains_from_shrunk_gradients);
   }
   bool operator==(SplitConventions const& that) const { return Fields() == that.Fields(); }
 };
@@ -111,6 +118,10 @@ struct Round {
   float learning_rate{1};
   std::uint64_t seed{0};
   Margins margins;  ///< Optional: the new trees are added to these.
+  /// Optional: for each tree, room for each row's leaf. A row that the tree did not learn from gets
+  /// the leaf's complement.
+  std::vector<std::int32_t*> row_leaves;
+  Memory row_leaves_memory{Memory::kHost};
   /// If set, these stand in for the gradients and the margins: the engine differentiates `loss`.
   std::shared_ptr<Scores> scores;
   Loss loss;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -50,7 +51,7 @@ GrowParams Translate(Growth const& growth) {
       << "Size of feature_weights must equal to number of columns.";
   CHECK_LE(in.monotone_constraints.size(), info.num_col_)
       << "The size of monotone constraint should be less or equal to the number of features.";
-  if (in.HasMonotone()) {
+  if (HasMonotone(in)) {
     out.monotone = in.monotone_constraints;
     out.monotone.resize(info.num_col_);
   }
@@ -70,6 +71,8 @@ GrowParams Translate(Growth const& growth) {
   out.gradient_columns =
       fused ? growth.outputs : static_cast<int>(growth.gradients->gpair.Shape(1));
   out.vector_leaves = tree.IsMultiTarget();
+  if (out.vector_leaves && HostRules().vector_leaves.categories == VectorRules::kOneHot)
+    out.max_cat_to_onehot = std::numeric_limits<std::uint32_t>::max();
   out.separate_leaf_gradients = out.vector_leaves && !fused && growth.gradients->HasValueGrad();
   out.outputs = out.vector_leaves ? static_cast<int>(tree.NumTargets()) : out.gradient_columns;
   // A worker without rows may have been given gradients of no shape.
@@ -85,6 +88,21 @@ GrowParams Translate(Growth const& growth) {
   CHECK_EQ(leaf_gradients.Shape(1), static_cast<std::size_t>(out.outputs)) << mismatch;
   CHECK_EQ(leaf_gradients.Shape(0), info.num_row_) << mismatch;
   return out;
+}
+
+/// XGBoost refuses some of these, and does the rest in a way of its own.
+void RequireVectorRules(GrowParams const& params, xgboost::MetaInfo const& info) {
+  VectorRules const& rules = HostRules().vector_leaves;
+  auto const require = [&](bool served, std::string const& what) {
+    if (!params.vector_leaves || served) return;
+    throw Unsupported{"vector leaves with " + what + " have no kernel for this XGBoost"};
+  };
+  require(rules.constraints || params.monotone.empty(), "monotone_constraints");
+  require(rules.constraints || !params.constrain_interactions, "interaction_constraints");
+  require(rules.categories != VectorRules::kNone || !info.HasCategorical(), "categories");
+  require(rules.reweighs_leaf_gradients || !params.separate_leaf_gradients ||
+              !params.gradient_based || params.subsample >= 1,
+          "reduced gradients and gradient_based sampling");
 }
 
 /// XGBoost's generator is left alone unless something is sampled, as on the CPU: DART shares it.
@@ -148,6 +166,7 @@ void Grow(xgboost::Context const* ctx, Device const& device, Growth const& growt
   dispatch::TrainerSetup setup{nullptr, Translate(growth), Workers(),
                                MakePeers(ctx, device.shares_cuda)};
   Together(setup.peers.get(), [&] {
+    RequireVectorRules(setup.params, growth.matrix->Info());
     setup.bins = RepackedBins(ctx, device, growth.matrix, param.max_bin, param.sparse_threshold);
   });
   if (setup.peers != nullptr && SamplesColumns(param)) {
@@ -156,7 +175,7 @@ void Grow(xgboost::Context const* ctx, Device const& device, Growth const& growt
   }
 
   Round round;
-  auto const seeds = Samples(param) ? PeekSeeds(ctx->Rng()) : std::array<std::uint64_t, 2>{};
+  auto const seeds = Samples(param) ? PeekSeeds(GeneratorOf(ctx)) : std::array<std::uint64_t, 2>{};
   round.seed = seeds[0];
   if (growth.scores != nullptr) {
     round.scores = growth.scores;
@@ -173,6 +192,13 @@ void Grow(xgboost::Context const* ctx, Device const& device, Growth const& growt
   }
   round.learning_rate = growth.learning_rate;
   if (growth.margins != nullptr) round.margins = ToMargins(ctx, device, growth.margins);
+  round.row_leaves_memory = device.shares_cuda ? Memory::kDevice : Memory::kHost;
+  for (auto* leaves : growth.row_leaves) {
+    if (device.shares_cuda) leaves->SetDevice(ctx->Device());
+    leaves->Resize(growth.matrix->Info().num_row_);
+    round.row_leaves.push_back(device.shares_cuda ? leaves->DevicePointer()
+                                                  : leaves->HostPointer());
+  }
   round.threads = ctx->Threads();
   std::optional<xgboost::Context> cpu;
   if (setup.params.vector_leaves) cpu = ctx->MakeCPU();
@@ -183,7 +209,7 @@ void Grow(xgboost::Context const* ctx, Device const& device, Growth const& growt
                   growth.starting)) {
     NameIgnoredPools();
   }
-  if (Samples(param)) ctx->Rng().discard(kDrawsPerSeed);
+  if (Samples(param)) GeneratorOf(ctx).discard(kDrawsPerSeed);
 }
 
 }  // namespace sapwood::plugin

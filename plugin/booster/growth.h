@@ -21,6 +21,8 @@ struct Growth {
   /// Fresh trees: all those for the first gradient column, then the second's, and so on.
   std::vector<xgboost::RegTree*> trees{};
   xgboost::HostDeviceVector<float>* margins{nullptr};  ///< Optional: the trees are added to these.
+  /// Optional: for each tree, where to put the leaf of each row, as an updater gives them.
+  std::vector<xgboost::HostDeviceVector<int>*> row_leaves{};
   /// If set, the engine computes the gradients, and `gradients` and `margins` are not used.
   std::shared_ptr<Scores> scores{};
   Loss loss{};

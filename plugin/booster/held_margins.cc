@@ -66,7 +66,7 @@ std::shared_ptr<dispatch::HeldMargins> Hold(xgboost::Context const* ctx, Device 
     held->scores->Start(Read(ctx, entry->predictions, side), side, ctx->Threads());
   }
   if (first < rounds) {
-    Inference{ctx, device, state, model, model.iteration_indptr[first], 0}.AddTo(
+    Inference{ctx, device, state, model, model.iteration_indptr[first], 0, nullptr}.AddTo(
         matrix, held->scores->Change());
     Count(dispatch::Operation::kPredict, device.backend);
   }

@@ -24,7 +24,6 @@ Inference::Inference(xgboost::Context const* ctx, Device const& device,
              ReaderOf(model),
              {tree_begin, TreeEnd(model, tree_end), {}},
              ctx->Threads()} {
-  if (weights == nullptr) weights = model.TreeWeights();
   if (weights == nullptr) return;
   if (weights->size() < static_cast<std::size_t>(trees_.range.end)) {
     throw InvalidInput{"The model is malformed: it has fewer tree weights than trees."};

@@ -12,10 +12,10 @@ namespace sapwood::plugin {
 /// One call's trees and device. Its methods throw `Unsupported` rather than fall back.
 class Inference {
  public:
-  /// A `tree_end` of 0 means all trees, and null `weights` the model's own.
+  /// A `tree_end` of 0 means all trees, and null `weights` that all are 1.
   Inference(xgboost::Context const* ctx, dispatch::Device const& device,
             dispatch::BoosterState* state, xgboost::gbm::GBTreeModel const& model, int tree_begin,
-            int tree_end, std::vector<float> const* weights = nullptr);
+            int tree_end, std::vector<float> const* weights);
 
   /// Adds the trees to `out`, which is as it was if this throws.
   void AddTo(xgboost::DMatrix* matrix, Floats* out) const;

@@ -11,25 +11,15 @@ namespace {
 
 using xgboost::Context;
 
-/// Models and configs name their booster, so ours take the stock names.
-auto& MakerOf(char const* name) {
-  using Registered = xgboost::GradientBoosterReg;
-  return const_cast<Registered*>(dmlc::Registry<Registered>::Find(name))->body;
-}
-
 void Install(runtime::StartTeam team) {
   runtime::UseTeam(team);
   WatchDeviceParameter();
-  RegisterPredictor();
+  RegisterBoosters();
   dmlc::Registry<xgboost::TreeUpdaterReg>::Get()
       ->__REGISTER__(kUpdaterName)
       .describe(kDescription)
       .set_body(
           [](Context const* ctx, xgboost::ObjInfo const* task) { return new Updater{ctx, task}; });
-  MakerOf("gbtree") = MakeTreeBooster;
-  MakerOf("gblinear") = [stock = MakerOf("gblinear")](ModelShape const* shape, Context const* ctx) {
-    return MakeLinearBooster(ctx, stock(shape, ctx));
-  };
 }
 
 }  // namespace

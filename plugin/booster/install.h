@@ -5,11 +5,22 @@
 
 namespace sapwood::plugin {
 
-/// Each version's folder defines these. The linear booster wraps XGBoost's, to count its fallbacks.
-xgboost::GradientBooster* MakeTreeBooster(ModelShape const* shape, xgboost::Context const* ctx);
-xgboost::GradientBooster* MakeLinearBooster(xgboost::Context const* ctx,
-                                            xgboost::GradientBooster* stock);
-void RegisterPredictor();
+/// Each version's folder defines this.
+void RegisterBoosters();
+
+/// Models and configs name their booster, so ours take the stock names.
+inline auto& MakerOf(char const* name) {
+  using Registered = xgboost::GradientBoosterReg;
+  return const_cast<Registered*>(dmlc::Registry<Registered>::Find(name))->body;
+}
+
+/// Puts a `Wrapper` around each of XGBoost's boosters of that name.
+template <typename Wrapper>
+void Wrap(char const* name) {
+  MakerOf(name) = [stock = MakerOf(name)](ModelShape const* shape, xgboost::Context const* ctx) {
+    return new Wrapper{ctx, stock(shape, ctx)};
+  };
+}
 
 inline constexpr char const* kDescription = "Runs on Sapwood's kernels where the device is a GPU.";
 

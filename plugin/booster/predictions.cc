@@ -20,8 +20,7 @@ void Predictions::FallBack(bool prefer_cpu, Stock const& stock) const {
   stock(&cpu);
 }
 
-void Predictions::Add(DMatrix* matrix, int tree_begin, int tree_end,
-                      std::vector<float> const* weights, Floats* out,
+void Predictions::Add(DMatrix* matrix, int tree_begin, int tree_end, Floats* out,
                       std::function<void()> const& stock) const {
   auto const on_device = [&](Device const& device) {
     Inference{ctx, device, state, model, tree_begin, tree_end, weights}.AddTo(matrix, out);
@@ -32,7 +31,7 @@ void Predictions::Add(DMatrix* matrix, int tree_begin, int tree_end,
 void Predictions::InPlace(DMatrix const& proxy, float missing, int tree_begin, int tree_end,
                           Floats* out, std::function<void()> const& stock) const {
   auto const on_device = [&](Device const& device) {
-    Inference{ctx, device, state, model, tree_begin, tree_end}.Predict(
+    Inference{ctx, device, state, model, tree_begin, tree_end, weights}.Predict(
         DescribeProxy(ctx, device, proxy, model, missing), proxy.Info(), out);
   };
   Serve(ctx, Operation::kPredict, on_device, stock);
@@ -41,7 +40,7 @@ void Predictions::InPlace(DMatrix const& proxy, float missing, int tree_begin, i
 void Predictions::Leaves(DMatrix* matrix, int tree_end, Floats* out, Stock const& stock) const {
   if (RequestedDevice(ctx)) RefuseIfTooLarge(LeavesShape(*matrix, TreeEnd(model, tree_end)));
   auto const on_device = [&](Device const& device) {
-    Inference{ctx, device, state, model, 0, tree_end}.Leaves(matrix, out);
+    Inference{ctx, device, state, model, 0, tree_end, weights}.Leaves(matrix, out);
   };
   // In a partial block of rows, XGBoost's GPU code can take a missing value for a stale one.
   Serve(ctx, Operation::kLeaf, on_device, [&] { FallBack(true, stock); });
@@ -52,7 +51,7 @@ void Predictions::Explain(DMatrix* matrix, int tree_end, bool interactions, char
   if (RequestedDevice(ctx)) RefuseIfTooLarge(ExplanationShape(*matrix, model, interactions));
   auto const on_device = [&](Device const& device) {
     if (obstacle != nullptr) throw Unsupported{obstacle};
-    Inference{ctx, device, state, model, 0, tree_end}.Explain(matrix, interactions, out);
+    Inference{ctx, device, state, model, 0, tree_end, weights}.Explain(matrix, interactions, out);
   };
   // XGBoost's GPU explanations are wrong where a category is missing.
   Serve(ctx, interactions ? Operation::kInteractions : Operation::kShap, on_device,

@@ -13,9 +13,8 @@ struct Predictions {
   /// Runs XGBoost's own code for the device of the context that it is given.
   using Stock = std::function<void(xgboost::Context const*)>;
 
-  /// Adds trees to `out`. Null `weights` mean the model's own.
-  void Add(xgboost::DMatrix* matrix, int tree_begin, int tree_end,
-           std::vector<float> const* weights, Floats* out,
+  /// Adds trees to `out`.
+  void Add(xgboost::DMatrix* matrix, int tree_begin, int tree_end, Floats* out,
            std::function<void()> const& stock) const;
   /// Writes the margins of the array or frame behind `proxy`.
   void InPlace(xgboost::DMatrix const& proxy, float missing, int tree_begin, int tree_end,
@@ -31,6 +30,7 @@ struct Predictions {
   xgboost::Context const* ctx;
   dispatch::BoosterState* state;
   xgboost::gbm::GBTreeModel const& model;
+  std::vector<float> const* weights;  ///< Of the trees. Null if all are 1.
 };
 
 inline constexpr char const* kNoApproximation = "approx_contribs has no kernel";

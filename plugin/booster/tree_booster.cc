@@ -7,10 +7,12 @@
 #include "plugin/booster/growth.h"
 #include "plugin/booster/held_margins.h"
 #include "plugin/booster/serving.h"
+#include "plugin/booster/updater.h"
 #include "plugin/internals/handover.h"
 #include "plugin/internals/learner_parts.h"
 #include "plugin/internals/matrix_keeper.h"
 #include "plugin/model/losses.h"
+#include "plugin/model/trees.h"
 #include "sapwood/error.h"
 
 namespace sapwood::plugin {
@@ -31,7 +33,7 @@ TreeBooster::~TreeBooster() {
 
 void TreeBooster::SaveModel(xgboost::Json* out) const {
   Handover* handover = PendingReset(ctx_);
-  if (handover == nullptr) return GBTree::SaveModel(out);
+  if (handover == nullptr || Weights() != nullptr) return GBTree::SaveModel(out);
   // The model is written without its trees. They stay here until this booster is destroyed, so a
   // reset that fails before then loses nothing.
   struct WithoutTrees {
@@ -55,16 +57,10 @@ void TreeBooster::LoadModel(xgboost::Json const& in) {
 
 void TreeBooster::SaveConfig(xgboost::Json* out) const {
   GBTree::SaveConfig(out);
-  if (tparam_.updater_seq.find(kUpdaterName) == std::string::npos) return;
-  std::string names;
-  for (auto const& updater : updaters_)
-    names += (names.empty() ? "" : ",") + std::string{updater->Name()};
-  for (char const* key : {"updater", "updater_seq"}) (*out)["gbtree_train_param"][key] = names;
+  NameStockUpdaters(out);
 }
 
-bool TreeBooster::Unweighted() const {
-  return model_.TreeWeights() == nullptr && !dparam_.HasDropout();
-}
+bool TreeBooster::Unweighted() const { return Weights() == nullptr && !DropsTrees(); }
 
 void TreeBooster::TakeCategories(DMatrix* matrix) {
   StateOf(matrix);
@@ -79,13 +75,8 @@ void TreeBooster::TakeCategories(DMatrix* matrix) {
 }
 
 std::string TreeBooster::Obstacle() const {
-  if (tparam_.process_type != xgboost::TreeProcessType::kDefault) {
-    return "process_type=update has no kernel";
-  }
   if (char const* obstacle = ObstacleIn(tree_param_)) return obstacle;
-  std::string_view const name = updaters_.size() == 1 ? updaters_.front()->Name() : "";
-  if (name == "grow_quantile_histmaker" || name == "grow_gpu_hist") return {};
-  return "the updater `" + tparam_.updater_seq + "` has no kernel";
+  return ObstacleIn(tparam_, updaters_);
 }
 
 std::optional<Loss> TreeBooster::LossFor(DMatrix const& matrix,
@@ -156,6 +147,7 @@ void TreeBooster::Fill(DMatrix* matrix, CacheEntry* entry, bool training, int be
 
 void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
                                 xgboost::GradientContainer* gradients, CacheEntry* entry,
+                                xgboost::ObjFunction const* objective,
                                 dispatch::HeldMargins* held) {
   if (std::string const obstacle = Obstacle(); !obstacle.empty()) throw Unsupported{obstacle};
   bool const vector_leaves = ShapeOf(model_).IsVectorLeaf();
@@ -165,24 +157,26 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
         << "Only the hist tree method is supported for building multi-target trees with vector "
            "leaf.";
   }
-  if (gradients->HasValueGrad()) {
-    CHECK(vector_leaves) << "Reduced gradient must be used with vector leaf trees";
-    CHECK(!tree_param_.HasMonotone())
-        << "Monotonic constraints are not supported with reduced gradients.";
-  }
+  CheckGradients(*gradients, vector_leaves);
   TakeCategories(matrix);
 
   Growth growth{&tree_param_,
                 tree_param_.learning_rate / static_cast<float>(model_.param.num_parallel_tree),
                 static_cast<int>(Outputs()), gradients, matrix};
   xgboost::gbm::TreesOneIter groups(vector_leaves ? 1 : Outputs());
+  bool const whole = entry->predictions.Size() == matrix->Info().num_row_ * Outputs();
+  bool const refits = objective != nullptr && RefitsLeaves(objective->Task());
+  if (refits && !whole) throw Unsupported{"the objective sets leaves from margins that it lacks"};
+  std::vector<std::vector<xgboost::HostDeviceVector<int>>> row_leaves(refits ? groups.size() : 0);
   for (std::size_t group = 0; group < groups.size(); ++group) {
     for (auto* tree : InitNewTrees(group, &groups[group])) growth.trees.push_back(tree);
+    if (!refits) continue;
+    row_leaves[group].resize(groups[group].size());
+    for (auto& leaves : row_leaves[group]) growth.row_leaves.push_back(&leaves);
   }
   // The entry is kept up only if it holds the plain sum of all trees so far.
-  bool const current = entry->version == static_cast<std::uint32_t>(BoostedRounds()) &&
-                       entry->predictions.Size() == matrix->Info().num_row_ * Outputs() &&
-                       Unweighted();
+  bool const current = entry->version == static_cast<std::uint32_t>(BoostedRounds()) && whole &&
+                       Unweighted() && !refits;
   if (held != nullptr) {
     growth.scores = held->scores;
     growth.loss = *own_loss_;
@@ -191,7 +185,7 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
   }
   bool started = false;
   growth.starting = [&] {
-    started = true;
+    started = !refits;
     if (held != nullptr) held->rounds = -1;
   };
   try {
@@ -203,6 +197,8 @@ void TreeBooster::BoostOnDevice(Device const& device, DMatrix* matrix,
     entry->predictions.Resize(0);
     throw;
   }
+  for (std::size_t group = 0; group < row_leaves.size(); ++group)
+    RefitLeaves(matrix, entry->predictions, objective, group, row_leaves[group], &groups[group]);
   CommitModel(std::move(groups));
   if (held != nullptr) held->rounds = BoostedRounds();
   if (held != nullptr || current) entry->Update(1);
@@ -226,12 +222,12 @@ void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, 
   };
   auto const on_device = [&](Device const& device) {
     if (held != nullptr && held->rounds >= 0) {
-      BoostOnDevice(device, matrix, gradients, entry, held.get());
+      BoostOnDevice(device, matrix, gradients, entry, objective, held.get());
       return Count(Operation::kGradient, device.backend);
     }
-    leave_the_device();  // If they were held, an attempt that ran out of memory midway has lost
-                         // them.
-    BoostOnDevice(device, matrix, gradients, entry, nullptr);
+    // If they were held, an attempt that ran out of memory midway has lost them.
+    leave_the_device();
+    BoostOnDevice(device, matrix, gradients, entry, objective, nullptr);
   };
   auto const stock = [&] {
     leave_the_device();
@@ -253,14 +249,13 @@ void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, 
 }
 
 std::pair<int, int> TreeBooster::TreesOf(int begin, int end) const {
-  // XGBoost would read outside its list of rounds.
-  CHECK(begin >= 0 && begin <= BoostedRounds() && end >= 0) << "Out of range for tree layers.";
+  CheckRounds(begin, end, BoostedRounds());
   return xgboost::gbm::detail::LayerToTree(model_, begin, end);
 }
 
 Inference TreeBooster::Rounds(Device const& device, int begin, int end) const {
   auto const [tree_begin, tree_end] = TreesOf(begin, end);
-  return {ctx_, device, state_.get(), model_, tree_begin, tree_end};
+  return {ctx_, device, state_.get(), model_, tree_begin, tree_end, Weights()};
 }
 
 std::optional<Link> TreeBooster::LinkFor(xgboost::ObjFunction const& objective) const {

@@ -14,13 +14,11 @@
 
 namespace sapwood::plugin {
 
-inline constexpr char const* kUpdaterName = "grow_sapwood";
-
 /// XGBoost's tree booster with a state on the device. A round's trees grow together, and a failed
 /// round leaves no trace. Each version's folder has a subclass that forwards XGBoost's calls here.
-class TreeBooster : public xgboost::gbm::GBTree {
+class TreeBooster : public BoosterBase {
  public:
-  using GBTree::GBTree;
+  using BoosterBase::BoosterBase;
   ~TreeBooster() override;
   TreeBooster(TreeBooster const&) = delete;
   TreeBooster& operator=(TreeBooster const&) = delete;
@@ -53,7 +51,7 @@ class TreeBooster : public xgboost::gbm::GBTree {
   static constexpr int kHold = std::numeric_limits<int>::min();
 
   [[nodiscard]] std::size_t Outputs() const { return ShapeOf(model_).OutputLength(); }
-  [[nodiscard]] Predictions Calls() const { return {ctx_, state_.get(), model_}; }
+  [[nodiscard]] Predictions Calls() const { return {ctx_, state_.get(), model_, Weights()}; }
   /// The trees of a range of rounds, with XGBoost's checks on it, and one on its start.
   [[nodiscard]] std::pair<int, int> TreesOf(int begin, int end) const;
   /// Before the link. Nothing if XGBoost would refuse it.
@@ -81,7 +79,7 @@ class TreeBooster : public xgboost::gbm::GBTree {
   /// With `held`, there are no gradients.
   void BoostOnDevice(dispatch::Device const& device, xgboost::DMatrix* matrix,
                      xgboost::GradientContainer* gradients, CacheEntry* entry,
-                     dispatch::HeldMargins* held);
+                     xgboost::ObjFunction const* objective, dispatch::HeldMargins* held);
   std::shared_ptr<dispatch::HeldMargins> TryToHold(xgboost::DMatrix* matrix, CacheEntry* entry,
                                                    std::optional<Loss> loss);
   /// Why the updaters cannot run on the device, or nothing.

@@ -6,6 +6,7 @@
 #include "plugin/data/device_matrix.h"
 #include "plugin/internals/bridge.h"
 #include "plugin/internals/matrix_keeper.h"
+#include "plugin/internals/version.h"
 #include "sapwood/error.h"
 
 namespace sapwood::plugin {
@@ -68,9 +69,14 @@ std::shared_ptr<BinnedMatrix const> FromPages(xgboost::Context const* ctx, Devic
 
 }  // namespace
 
+void RequireWholeRows(xgboost::MetaInfo const& info) {
+  if (IsSplitByColumn(info)) throw Unsupported{"data_split_mode=COL has no kernel"};
+}
+
 std::shared_ptr<BinnedMatrix const> RepackedBins(xgboost::Context const* ctx, Device const& device,
                                                  xgboost::DMatrix* matrix, int max_bin,
                                                  double sparse_threshold) {
+  RequireWholeRows(matrix->Info());
   if (auto const* own = dynamic_cast<DeviceMatrix const*>(matrix)) {
     if (auto bins = own->Bins(device, max_bin)) return bins;
   }

@@ -11,6 +11,9 @@ namespace sapwood::plugin {
 
 using dispatch::Device;
 
+/// Throws `Unsupported` if other workers hold the rest of each row.
+void RequireWholeRows(xgboost::MetaInfo const& info);
+
 /// The matrix's bins on the device, from the pages that it has or makes on demand. A `max_bin` of 0
 /// takes whatever exists.
 std::shared_ptr<BinnedMatrix const> RepackedBins(xgboost::Context const* ctx, Device const& device,

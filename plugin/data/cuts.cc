@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "common/categorical.h"
-#include "common/quantile.h"
+#include "plugin/data/cut_rules.h"
 #include "runtime/parallel.h"
 #include "sapwood/error.h"
 
@@ -13,22 +13,6 @@ namespace sapwood::plugin {
 namespace {
 
 namespace common = xgboost::common;
-
-std::vector<float> NumericCuts(Span<float const> values, double const* weights, int max_bin,
-                               std::size_t budget) {
-  std::vector<common::WQSummary<>::Entry> entries;
-  entries.reserve(values.size());
-  double below = 0;
-  for (std::size_t i = 0; i < values.size(); below += weights[i++]) {
-    entries.emplace_back(static_cast<float>(below), static_cast<float>(below + weights[i]),
-                         static_cast<float>(weights[i]), values[i]);
-  }
-  common::WQSummary<> summary{{entries.data(), entries.size()}, entries.size()};
-  // All that XGBoost does to a short column is this, so those get its very cuts.
-  if (entries.size() <= 2 * budget && budget <= 4 * static_cast<std::size_t>(max_bin))
-    summary.SetPrune(budget);
-  return summary.QueryCutValues(std::min<std::size_t>(summary.Size(), max_bin));
-}
 
 std::vector<float> Categories(Span<float const> values) {
   if (std::any_of(values.begin(), values.end(), common::InvalidCat)) common::InvalidCategory();
@@ -43,33 +27,32 @@ std::vector<float> Categories(Span<float const> values) {
 
 int SummarySize(int max_bin, std::int64_t rows) {
   constexpr std::size_t kLeastValuesPerBin = 8;
-  std::size_t const size =
-      std::max(kLeastValuesPerBin * max_bin, common::SketchSummaryBudget(max_bin, rows));
+  std::size_t const size = std::max(kLeastValuesPerBin * max_bin, SketchBudget(max_bin, rows));
   return static_cast<int>(std::min<std::size_t>(size, std::numeric_limits<int>::max()));
 }
 
 common::HistogramCuts ChooseCuts(Summary const& summary,
                                  std::vector<std::uint8_t> const& categorical, int max_bin,
                                  std::int64_t rows, int threads) {
-  std::size_t const budget = common::SketchSummaryBudget(max_bin, rows);
-  std::vector<std::vector<float>> by_feature(categorical.size());
+  std::size_t const budget = SketchBudget(max_bin, rows);
+  std::vector<FeatureCuts> by_feature(categorical.size());
   auto const choose = [&](std::int64_t f) {
     std::int64_t const first = summary.offsets[f];
     Span<float const> const values{summary.values.data() + first,
                                    static_cast<std::size_t>(summary.offsets[f + 1] - first)};
     by_feature[f] = categorical[f] != 0
-                        ? Categories(values)
+                        ? FeatureCuts{Categories(values)}
                         : NumericCuts(values, summary.weights.data() + first, max_bin, budget);
   };
   runtime::ParallelFor(static_cast<std::int64_t>(categorical.size()), 1, threads,
                        [&](std::int64_t begin, std::int64_t end) {
                          for (std::int64_t f = begin; f < end; ++f) choose(f);
                        });
-  common::HistogramCuts cuts{static_cast<xgboost::bst_feature_t>(categorical.size())};
+  common::HistogramCuts cuts = StartCuts(by_feature);
   std::vector<float>& values = cuts.cut_values_.HostVector();
   float last_category = -1;
   for (std::size_t f = 0; f < categorical.size(); ++f) {
-    values.insert(values.end(), by_feature[f].begin(), by_feature[f].end());
+    values.insert(values.end(), by_feature[f].values.begin(), by_feature[f].values.end());
     if (values.size() >> 31 != 0) throw Unsupported{"the table would have more than 2^31 bins"};
     cuts.cut_ptrs_.HostVector()[f + 1] = static_cast<std::uint32_t>(values.size());
     if (categorical[f] != 0) last_category = std::max(last_category, values.back());
@@ -93,7 +76,7 @@ Cuts CopyCuts(common::HistogramCuts const& cuts, xgboost::MetaInfo const& info) 
   if (cuts.Ptrs().size() != info.num_col_ + 1 || info.num_col_ == 0) {
     throw Unsupported{"the matrix has no cuts for its columns"};
   }
-  return {cuts.Ptrs(), cuts.Values(), CategoricalFlags(info)};
+  return {cuts.Ptrs(), cuts.Values(), CategoricalFlags(info), FloorsOf(cuts)};
 }
 
 }  // namespace sapwood::plugin

@@ -1,16 +1,15 @@
 #include "plugin/data/device_matrix.h"
 
 #include <algorithm>
-#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "common/categorical.h"
 #include "common/error_msg.h"
-#include "data/iterative_dmatrix.h"
 #include "data/proxy_dmatrix.h"
 #include "data/simple_batch_iterator.h"
+#include "plugin/data/cut_rules.h"
 
 namespace sapwood::plugin {
 namespace {
@@ -35,8 +34,7 @@ class BinIterator {
       for (std::uint32_t bin = cuts.Ptrs()[f]; bin < cuts.Ptrs()[f + 1]; ++bin) {
         examples_.emplace_back(f, xgboost::common::IsCat(types, f)
                                       ? cuts.Values()[bin]
-                                      : HistogramCuts::NumericBinValue(cuts.Ptrs(), cuts.Values(),
-                                                                       f, static_cast<int>(bin)));
+                                      : ValueIn(cuts, f, static_cast<int>(bin)));
       }
     }
   }
@@ -105,9 +103,8 @@ xgboost::DMatrix& DeviceMatrix::Stock() {
     shape.feature_types.HostVector() = types_when_binned_;
     auto const reference = std::make_shared<DeviceMatrix>(
         fmat_ctx_, std::move(shape), cuts_alone_->cut, max_bin_, device_, nullptr);
-    stock_ = std::make_unique<xgboost::data::IterativeDMatrix>(
-        &rows, rows.Proxy(), reference, &BinIterator::Reset, &BinIterator::Next,
-        std::numeric_limits<float>::quiet_NaN(), fmat_ctx_.Threads(), max_bin_);
+    stock_ = MakeQuantileMatrix(&rows, rows.Proxy(), reference, &BinIterator::Reset,
+                                &BinIterator::Next, fmat_ctx_.Threads(), max_bin_);
   }
   return *stock_;
 }

@@ -77,6 +77,7 @@ Table Describe(xgboost::Context const* ctx, Device const& device,
 void ForEachTable(xgboost::Context const* ctx, Device const& device, xgboost::DMatrix* matrix,
                   xgboost::gbm::GBTreeModel const& model,
                   std::function<void(Table const&, std::int64_t)> const& use) {
+  RequireWholeRows(matrix->Info());
   dispatch::MatrixState* const state = StateOf(matrix);
   Table table;
   table.rows = static_cast<std::int64_t>(matrix->Info().num_row_);

@@ -26,7 +26,6 @@ void Handover::Swap(xgboost::gbm::GBTreeModel* model) {
   trees.swap(model->trees);
   outputs.swap(model->tree_info.HostVector());
   round_starts.swap(model->iteration_indptr);
-  weights.swap(model->weight_drop);
   model->param.num_trees = static_cast<int>(model->trees.size());
 }
 

@@ -11,7 +11,7 @@
 
 namespace sapwood::plugin {
 
-/// `Learner::Reset`, with a handover if the booster is on a GPU.
+/// `Learner::Reset`, with a handover if the booster is on a GPU and its trees have no weights.
 void Reset(xgboost::Learner* learner);
 
 struct Handover {
@@ -20,7 +20,6 @@ struct Handover {
   std::vector<std::unique_ptr<xgboost::RegTree>> trees{};
   std::vector<xgboost::bst_target_t> outputs{};
   std::vector<xgboost::bst_tree_t> round_starts{0};
-  std::vector<float> weights{};
 
   void Swap(xgboost::gbm::GBTreeModel* model);
 };

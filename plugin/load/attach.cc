@@ -38,6 +38,8 @@ struct Series {
   std::array<std::size_t, kVirtualTables.size()> words;
 };
 constexpr Series kSeries[] = {
+    {3, 2, {49, 28, 17, 20, 12, 10, 11}},
+    {3, 3, {49, 28, 17, 20, 12, 10, 11}},
     {3, 4, {49, 28, 16, 20, 10, 10, 12}},
     {3, 5, {46, 27, 16, 20, 10, 10, 0}},
 };
@@ -103,7 +105,7 @@ Attachment Attach(Host const& host) {
   if (series == std::end(kSeries)) {
     throw Refusal{
         host.Path() + " is XGBoost " + version +
-        ", and Sapwood needs 3.4 or 3.5. Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION
+        ", and Sapwood needs 3.2 to 3.5. Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION
         "'`."};
   }
   std::string const kind = host.BuiltWith("USE_CUDA") ? "cuda" : "cpu";

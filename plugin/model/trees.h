@@ -12,6 +12,11 @@
 
 namespace sapwood::plugin {
 
+/// XGBoost would read outside its list of rounds.
+inline void CheckRounds(int begin, int end, int rounds) {
+  CHECK(begin >= 0 && begin <= rounds && end >= 0) << "Out of range for tree layers.";
+}
+
 /// An `end` of 0 means all trees.
 int TreeEnd(xgboost::gbm::GBTreeModel const& model, int end);
 

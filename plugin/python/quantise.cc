@@ -13,6 +13,7 @@
 #include "dispatch/settings.h"
 #include "plugin/booster/collective.h"
 #include "plugin/booster/serving.h"
+#include "plugin/data/cut_rules.h"
 #include "plugin/data/cuts.h"
 #include "plugin/data/device_matrix.h"
 #include "plugin/data/tables.h"
@@ -41,7 +42,7 @@ HistogramCuts StockCuts(xgboost::Context const& ctx, MatrixRequest const& reques
   data::DMatrixProxy* proxy = data::MakeProxy(request.proxy);
   data::ExternalDataInfo sizes;
   data::cpu_impl::GetDataShape(&ctx, proxy, &once, request.missing, &sizes);
-  HistogramCuts cuts{0};
+  HistogramCuts cuts = StartCuts({});
   std::vector<xgboost::FeatureType> types;
   data::cpu_impl::MakeSketches(&ctx, &once, proxy, nullptr, request.missing, &cuts,
                                {request.max_bin, xgboost::tree::TrainParam::DftSparseThreshold()},
@@ -132,7 +133,7 @@ class Quantiser {
 
   HistogramCuts FindCuts(Device const& device, std::int64_t* entries) {
     auto const rows = static_cast<std::int64_t>(shape_.num_row_);
-    HistogramCuts cuts{0};
+    HistogramCuts cuts = StartCuts({});
     if (request_.reference != nullptr) {
       xgboost::data::GetCutsFromRef(
           &ctx_, request_.reference, shape_.num_col_,

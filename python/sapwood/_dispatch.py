@@ -5,7 +5,10 @@ See src/dispatch/ledger_calls.cc. If that library is missing, the import has sai
 
 import ctypes
 import functools
+import itertools
 import json
+import sys
+import traceback
 import warnings
 from pathlib import Path
 
@@ -24,7 +27,11 @@ def library() -> ctypes.CDLL | None:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, skip_file_prefixes=(str(PACKAGE),))
+    """At the first line outside this package. `warnings` does not count an import's own frames."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    counted = (file for file in files if "importlib._bootstrap" not in file)
+    inside = list(itertools.takewhile(lambda file: file.startswith(str(PACKAGE)), counted))
+    warnings.warn(message, RuntimeWarning, stacklevel=len(inside) + 1)
 
 
 def allow_fallback(operation: str, reason: str) -> None:

@@ -17,7 +17,7 @@ import xgboost as xgb
 from numpy.typing import NDArray
 from scipy import sparse
 
-type Array = NDArray[Any]
+Array = NDArray[Any]
 
 _ROWS = 1100
 _TOLERANCE = 1e-4

@@ -76,13 +76,19 @@ PartLimits LimitsForPaging(BinsView const& view) {
   return {TestSetting("_SAPWOOD_CHUNK_ROWS", std::max<std::int64_t>(1, bytes / row_bytes)), bytes};
 }
 
+std::vector<float> WithFloors(Cuts const& cuts) {
+  std::vector<float> values = cuts.values;
+  for (std::size_t f = 0; f < cuts.categorical.size(); ++f) values.push_back(cuts.Floor(f));
+  return values;
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(BinSource const& source, int threads)
     : device_{runtime::ScopedDevice()},
       cuts_{source.cuts},
       entries_count_{source.entries},
-      cut_values_{cuts_.values} {
+      cut_values_{WithFloors(cuts_)} {
   if (source.rows > std::numeric_limits<std::int32_t>::max()) {
     throw Unsupported{"the matrix has more than 2^31 rows"};
   }

@@ -29,6 +29,12 @@ SAPWOOD_HOST_DEVICE double BestWeight(SplitRules const& rules, Stats s, float le
   return step == 0 ? weight : Max(-step, Min(step, weight));
 }
 
+/// The same for one leaf that may be lighter than `min_child_weight`.
+SAPWOOD_HOST_DEVICE double LeafWeight(SplitRules const& rules, Stats s) {
+  bool const vanishes = rules.conventions.light_weights_vanish && s.hess < rules.min_child_weight;
+  return vanishes ? 0 : BestWeight(rules, s);
+}
+
 SAPWOOD_HOST_DEVICE float Bounded(double weight, NodeTarget const& parent) {
   return Max(parent.lower, Min(parent.upper, static_cast<float>(weight)));
 }
@@ -53,8 +59,26 @@ SAPWOOD_HOST_DEVICE double FreeGain(SplitRules const& rules, Stats s) {
   return -(2 * s.grad * w + lambda_hess * (w * w) + 2.0 * rules.reg_alpha * (w < 0 ? -w : w));
 }
 
+/// Under `gains_from_shrunk_gradients`, for a scalar leaf.
+SAPWOOD_HOST_DEVICE float ShrunkGain(SplitRules const& rules, Stats s, float weight) {
+  if (s.hess <= 0) return 0;
+  if (rules.max_delta_step == 0 && rules.monotone == nullptr) {
+    double const grad = Shrink(s.grad, rules.reg_alpha);
+    return static_cast<float>(grad * grad) / static_cast<float>(s.hess + rules.reg_lambda);
+  }
+  return -(2 * static_cast<float>(s.grad) * weight +
+           (static_cast<float>(s.hess) + rules.reg_lambda) * (weight * weight));
+}
+
+/// The same for one target of a vector leaf.
+SAPWOOD_HOST_DEVICE double ShrunkTargetGain(SplitRules const& rules, Stats s) {
+  return -static_cast<float>(LeafWeight(rules, s)) * Shrink(s.grad, rules.reg_alpha);
+}
+
 /// One target's share of a node's gain as a leaf.
 SAPWOOD_HOST_DEVICE double GainAsLeaf(SplitRules const& rules, Stats s, NodeTarget const& own) {
+  if (rules.conventions.gains_from_shrunk_gradients)
+    return rules.vector_leaves ? ShrunkTargetGain(rules, s) : ShrunkGain(rules, s, own.weight);
   if (!rules.conventions.gains_in_doubles) return GainAt(rules, s, own.weight);
   if (rules.monotone == nullptr) return FreeGain(rules, s);
   return GainAt(rules, s, Bounded(BestWeight(rules, s), own));
@@ -62,7 +86,7 @@ SAPWOOD_HOST_DEVICE double GainAsLeaf(SplitRules const& rules, Stats s, NodeTarg
 
 /// The weight by which categories are sorted.
 SAPWOOD_HOST_DEVICE float SortingWeight(SplitRules const& rules, Stats s) {
-  if (!rules.conventions.categories_by_ratio) return static_cast<float>(BestWeight(rules, s));
+  if (!rules.conventions.categories_by_ratio) return static_cast<float>(LeafWeight(rules, s));
   return s.hess <= 0 ? 0 : static_cast<float>(-s.grad / s.hess);
 }
 
@@ -83,8 +107,8 @@ struct ChildWeights {
 /// With vector leaves, a target whose weights would break the constraint gets one for both sides.
 SAPWOOD_HOST_DEVICE ChildWeights WeighChildren(SplitRules const& rules, NodeTarget const& parent,
                                                Stats left, Stats right, int direction) {
-  ChildWeights const own{Bounded(BestWeight(rules, left), parent),
-                         Bounded(BestWeight(rules, right), parent)};
+  ChildWeights const own{Bounded(LeafWeight(rules, left), parent),
+                         Bounded(LeafWeight(rules, right), parent)};
   if (!rules.vector_leaves || own.Obey(direction)) return own;
   float const pooled =
       Bounded(BestWeight(rules, {left.grad + right.grad, left.hess + right.hess}, 2), parent);
@@ -126,6 +150,8 @@ class ScalarJudge {
                          Bounded(BestWeight(rules_, r), total_)};
     if (!w.Obey(direction)) return 0;
     if (conventions.distinct_weights && rules_.monotone != nullptr && w.left == w.right) return 0;
+    if (conventions.gains_from_shrunk_gradients)
+      return ShrunkGain(rules_, l, w.left) + ShrunkGain(rules_, r, w.right) - own_gain_;
     double const left_gain = GainAt(rules_, l, w.left);
     double const right_gain = GainAt(rules_, r, w.right);
     if (conventions.gains_in_doubles) return BeyondOwn(left_gain + right_gain);
@@ -175,15 +201,19 @@ class VectorJudge {
       Stats const r = ToStats(totals_[t].sum - sum, scales_[t]);
       left_hess += l.hess;
       right_hess += r.hess;
-      if (rules_.monotone == nullptr) {
+      if (rules_.conventions.gains_from_shrunk_gradients) {
+        gain = Add(gain, ShrunkTargetGain(rules_, l), ShrunkTargetGain(rules_, r));
+      } else if (rules_.monotone == nullptr) {
         gain = Add(gain, FreeGain(rules_, l), FreeGain(rules_, r));
       } else {
         ChildWeights const w = WeighChildren(rules_, totals_[t], l, r, direction);
         gain = Add(gain, GainAt(rules_, l, w.left), GainAt(rules_, r, w.right));
       }
     }
-    if (!HeavyEnough(rules_, left_hess / targets_, right_hess / targets_)) return 0;
-    return static_cast<float>(gain - own_gain_);
+    bool const allowed = rules_.conventions.light_weights_vanish
+                             ? Min(left_hess, right_hess) > 0
+                             : HeavyEnough(rules_, left_hess / targets_, right_hess / targets_);
+    return allowed ? static_cast<float>(gain - own_gain_) : 0;
   }
 
   /// A category's weights, projected on the node's.

@@ -20,6 +20,14 @@ SAPWOOD_DEVICE int LeafOf(GrowView const& g, int node) {
   return node;
 }
 
+SAPWOOD_DEVICE int LeafOfRow(GrowView const& g, Harvest const& harvest, int tree,
+                             std::int64_t row) {
+  std::uint32_t const node = g.one_slot_each
+                                 ? Step<true, 1>{g, tree, !harvest.routed, row, 0}.node[0]
+                                 : Step<false, 1>{g, tree, !harvest.routed, row, 0}.node[0];
+  return LeafOf(g, static_cast<int>(node));
+}
+
 /// A thread adds one output of one row to its leaf in each tree.
 struct AddToLeaves {
   static constexpr int kThreads = 256;
@@ -35,12 +43,27 @@ struct AddToLeaves {
         ToFixed(harvest.leaf_gradients.At(row, output), harvest.leaf_gradients.scales[output]);
     for (int tree = 0; tree < g.trees; ++tree) {
       if (!RowChooser{g, tree}.Keeps(row)) continue;
-      std::uint32_t const node = g.one_slot_each
-                                     ? Step<true, 1>{g, tree, !harvest.routed, row, 0}.node[0]
-                                     : Step<false, 1>{g, tree, !harvest.routed, row, 0}.node[0];
-      std::int64_t const leaf = LeafOf(g, static_cast<int>(node));
+      std::int64_t const leaf = LeafOfRow(g, harvest, tree, row);
       AtomicAdd(harvest.leaf_sums + leaf * outputs + output, value);
     }
+  }
+};
+
+/// A thread owns a row, and names its leaf in one tree.
+struct NameLeaves {
+  static constexpr int kThreads = 256;
+  GrowView g;
+  Harvest harvest;
+  RowLeaves out;
+
+  SAPWOOD_DEVICE void operator()() const {
+    std::int64_t const row = g.bins.first_row + GridThread();
+    if (row >= g.bins.end_row) return;
+    bool has_hessian = false;
+    for (int t = 0; t < g.targets; ++t)
+      has_hessian |= g.gradients.At(row, g.tree_states[out.tree].column + t).hess != 0;
+    std::int32_t const number = out.numbers[LeafOfRow(g, harvest, out.tree, row)];
+    out.leaves[row] = has_hessian && RowChooser{g, out.tree}.Keeps(row) ? number : ~number;
   }
 };
 
@@ -54,7 +77,7 @@ struct RecordNodes {
   [[nodiscard]] SAPWOOD_DEVICE float Weight(std::int64_t leaf, int value) const {
     if (harvest.leaf_sums == nullptr) return g.Targets(leaf)[value].weight;
     return static_cast<float>(
-        BestWeight(g.rules, ToStats(harvest.leaf_sums[leaf * report.values + value],
+        LeafWeight(g.rules, ToStats(harvest.leaf_sums[leaf * report.values + value],
                                     harvest.leaf_gradients.scales[value])));
   }
 
@@ -71,7 +94,7 @@ struct RecordNodes {
             ToStats(target.sum, g.gradients.scales[g.tree_states[node.tree].column + t]);
         cover += stats.hess;
         report.LeafWeights(id)[t] = target.weight;
-        report.SplitWeights(id)[t] = Bounded(BestWeight(g.rules, stats), target);
+        report.SplitWeights(id)[t] = Bounded(LeafWeight(g.rules, stats), target);
       }
       *report.Record(id) = {cover,    node.left, node.rank,        node.feature,
                             node.bin, node.gain, node.default_left};
@@ -133,6 +156,10 @@ void LaunchUpdate(GrowView const& g, bool routed, Report const& report, float* m
 void SumLeaves(GrowView const& g, Harvest const& harvest) {
   Launch(AddToLeaves{g, harvest},
          DivideUp(g.bins.RowsHere() * harvest.leaf_gradients.columns, AddToLeaves::kThreads));
+}
+
+void WriteRowLeaves(GrowView const& g, Harvest const& harvest, RowLeaves const& out) {
+  Launch(NameLeaves{g, harvest, out}, DivideUp(g.bins.RowsHere(), NameLeaves::kThreads));
 }
 
 void WriteReport(GrowView const& g, Harvest const& harvest, Report const& report,

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <deque>
 
-#include "table/layout.h"
-
 namespace sapwood {
 
-void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first, GrownTree* out) {
+void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first, GrownTree* out,
+              std::int32_t* numbers) {
   struct Waiting {
     float priority;
     int number;
@@ -23,8 +22,9 @@ void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first,
   std::deque<Waiting> splits;
   auto const add = [&](int id) {
     NodeRecord const& record = *report.Record(id);
+    numbers[id] = static_cast<int>(tree.nodes.size());
     if (record.rank >= 0) {
-      splits.push_back({record.gain, static_cast<int>(tree.nodes.size()), id});
+      splits.push_back({record.gain, numbers[id], id});
       if (best_first) std::push_heap(splits.begin(), splits.end());
     }
     auto const targets = static_cast<std::size_t>(report.targets);
@@ -54,7 +54,8 @@ void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first,
       node.categories = {report.Set(split.record),
                          DivideUp(cuts.offsets[record.feature + 1] - first_bin, 32)};
     } else {
-      node.threshold = LowerBound(cuts.values.data() + first_bin, record.bin);
+      node.threshold =
+          record.bin == 0 ? cuts.Floor(record.feature) : cuts.values[first_bin + record.bin - 1];
     }
     tree.split_order.push_back(split.number);
     add(record.left);

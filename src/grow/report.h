@@ -58,6 +58,9 @@ struct Report {
 };
 
 /// Fills `out` with the tree under `root`, from a report in host memory, which it points into.
-void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first, GrownTree* out);
+/// `numbers` has room for all the report's nodes, and gets the place in `out` of each of this
+/// tree's.
+void ReadTree(Report const& report, int root, Cuts const& cuts, bool best_first, GrownTree* out,
+              std::int32_t* numbers);
 
 }  // namespace sapwood

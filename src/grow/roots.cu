@@ -129,7 +129,7 @@ struct WeighEachRoot {
     for (int t = 0; t < g.targets; ++t) {
       Sum const sum = Total(tree, t);
       Stats const stats = ToStats(sum, g.gradients.scales[g.tree_states[tree].column + t]);
-      auto const weight = static_cast<float>(BestWeight(g.rules, stats));
+      auto const weight = static_cast<float>(LeafWeight(g.rules, stats));
       NodeTarget const root{sum, {}, weight, -Infinity(), Infinity()};
       if (Lane() == 0) g.Targets(tree)[t] = root;
       gain += GainAsLeaf(g.rules, stats, root);

@@ -128,6 +128,12 @@ struct Harvest {
   Sum* leaf_sums;  ///< Nodes x outputs, zeroed; null unless leaves have their own gradients.
 };
 void SumLeaves(GrowView const& g, Harvest const& harvest);
+struct RowLeaves {
+  int tree;
+  std::int32_t const* numbers;  ///< What the caller calls each node.
+  std::int32_t* leaves;         ///< As in `Round::row_leaves`.
+};
+void WriteRowLeaves(GrowView const& g, Harvest const& harvest, RowLeaves const& out);
 void WriteReport(GrowView const& g, Harvest const& harvest, Report const& report,
                  std::int64_t max_nodes);
 void AddLeaves(GrowView const& g, Harvest const& harvest, Report const& report, float* margins,

@@ -108,6 +108,7 @@ class DeviceTrainer : public Trainer {
       margins_ready_.Record();
       if (foresees && foreseen && WorthStartingEarly()) StartEarly(round, on_own_queue.has_value());
       Deliver(FetchReport(round.threads), first, round);
+      if (!round.row_leaves.empty()) DeliverRowLeaves(first, round);
     }
     margins_ready_.Wait();
     if (round.scores == nullptr && margins != round.margins.data) {
@@ -121,6 +122,8 @@ class DeviceTrainer : public Trainer {
     if (round.margins.data != nullptr && round.margins.memory == Memory::kHost) {
       margins_.Reserve(plan_.rows * params_.outputs);
     }
+    if (!round.row_leaves.empty() && round.row_leaves_memory == Memory::kHost)
+      row_leaves_.Reserve(plan_.rows);
   }
 
   float* MarginsOnDevice(Round const& round) {
@@ -198,14 +201,28 @@ class DeviceTrainer : public Trainer {
 
   void Deliver(Report const& report, int first, Round const& round) {
     constexpr std::int64_t kGrainNodes = 2048;
+    host_numbers_.resize(report.Head()->nodes);
     runtime::ParallelFor(g_.trees, kGrainNodes * g_.trees / report.Head()->nodes, round.threads,
                          [&](std::int64_t begin, std::int64_t end) {
                            for (auto tree = static_cast<int>(begin); tree < end; ++tree) {
                              ReadTree(report, tree, matrix_->HostCuts(), params_.best_first,
-                                      &trees_[tree]);
+                                      &trees_[tree], host_numbers_.data());
                              round.receive(first + tree, trees_[tree]);
                            }
                          });
+  }
+
+  void DeliverRowLeaves(int first, Round const& round) {
+    Buffer<std::int32_t> const numbers{host_numbers_};
+    bool const to_host = round.row_leaves_memory == Memory::kHost;
+    for (int tree = 0; tree < g_.trees; ++tree) {
+      std::int32_t* const out = round.row_leaves[first + tree];
+      levels_.Sweep(round.threads, [&](GrowView const& g) {
+        WriteRowLeaves(g, harvest_, {tree, numbers.data(), to_host ? row_leaves_.data() : out});
+      });
+      if (to_host) runtime::Download(out, row_leaves_.data(), row_leaves_.bytes(), round.threads);
+    }
+    runtime::Wait();
   }
 
   std::shared_ptr<PackedMatrix const> matrix_;
@@ -219,10 +236,12 @@ class DeviceTrainer : public Trainer {
   LevelGrower levels_;
   Harvest harvest_{};
   Buffer<float> margins_;
+  Buffer<std::int32_t> row_leaves_;
   runtime::Event report_ready_;
   runtime::Event margins_ready_;
   /// Kept between rounds, because fresh pages cost more than filling them.
   std::vector<std::byte> host_report_;
+  std::vector<std::int32_t> host_numbers_;
   std::vector<GrownTree> trees_;
 
   std::int64_t rounds_{0};

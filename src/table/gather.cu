@@ -25,7 +25,8 @@ struct FromBins {
     int const bin = bins.Bin(row, layout);
     if (bin == kMissingBin) return NaN();
     float const* cuts = bins.cuts + layout.first_bin;
-    return layout.categorical_index >= 0 ? cuts[bin] : LowerBound(cuts, bin);
+    if (layout.categorical_index >= 0) return cuts[bin];
+    return bin == 0 ? bins.cuts[bins.total_bins + feature] : cuts[bin - 1];
   }
 };
 

@@ -50,7 +50,7 @@ struct BinsView {
   std::int32_t features;
   std::uint32_t total_bins;
   FeatureLayout const* feature_layout;
-  float const* cuts;
+  float const* cuts;  ///< One for each bin, and then the floor of each feature.
 
   std::uint8_t const* dense;  ///< Null if the table is sparse.
   SlotLayout const* slot_layout;
@@ -100,10 +100,5 @@ struct BinsView {
     return kMissingBin;
   }
 };
-
-/// The smallest value in a numeric feature's `bin`: the threshold that sends earlier bins left.
-SAPWOOD_HOST_DEVICE float LowerBound(float const* feature_cuts, int bin) {
-  return bin == 0 ? -Infinity() : feature_cuts[bin - 1];
-}
 
 }  // namespace sapwood

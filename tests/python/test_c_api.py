@@ -70,7 +70,7 @@ def test_no_host_is_reported(opener):
 def test_host_of_another_version_is_refused(build, opener, tmp_path, plugin_first):
     mock = build(tmp_path / "libxgboost.so", "-shared", "-fPIC", "other_version.c")
     result = run(opener, *((PLUGIN, mock) if plugin_first else (mock, PLUGIN)))
-    assert f"{mock} is XGBoost 3.1.0, and Sapwood needs 3.4 or 3.5" in result.stdout
+    assert f"{mock} is XGBoost 3.1.0, and Sapwood needs 3.2 to 3.5" in result.stdout
     assert "pip install 'xgboost~=3.5.0'" in result.stdout
     # Unasked, it speaks only as it loads.
     assert result.stderr == ("" if plugin_first else result.stdout)

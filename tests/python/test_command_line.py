@@ -133,7 +133,7 @@ def test_info_says_why_sapwood_is_off(tmp_path):
     write(tmp_path / "xgboost", f"def find_lib_path(): return [{str(library)!r}]", "libpath.py")
     result = run_python("-m", "sapwood", "info", cwd=tmp_path)
     assert (result.returncode, result.stderr) == (1, "")
-    assert "is XGBoost 3.1.0, and Sapwood needs 3.4 or 3.5. Run `pip install" in result.stdout
+    assert "is XGBoost 3.1.0, and Sapwood needs 3.2 to 3.5. Run `pip install" in result.stdout
 
 
 def test_selftest_passes_and_names_the_device():

@@ -71,7 +71,7 @@ BESIDE = """
     for name, booster, answers in models.trained():
         for os.environ["SAPWOOD_BACKEND"] in [backend] + ["off"] * ("values" in answers):
             models.assert_explains(sapwood.TreeExplainer(booster), name, answers)
-    print(xgb.__version__, *sapwood.stats()["shap"])
+    print(xgb.__version__, *sorted(sapwood.stats()["shap"]))
 """
 # With no GPU, XGBoost is given the model that 3.4.1 saved in the pickle.
 PICKLED_DART = """
@@ -96,5 +96,5 @@ def test_beside_that_version(release, tmp_path):
     path = os.pathsep.join([str(tmp_path), str(FOLDER), os.environ.get("PYTHONPATH", "")])
     # The plugin may be off beside this version. A fallback of the explainer shows in the output.
     output = output_of(code=BESIDE, SAPWOOD_ENABLE=None, SAPWOOD_FALLBACK=None, PYTHONPATH=path)
-    assert output.split() == [release.partition("==")[2], BACKEND, "cpu"]
+    assert output.split() == [release.partition("==")[2], "cpu", BACKEND]
     output_of(code=PICKLED_DART, SAPWOOD_ENABLE=None, SAPWOOD_BACKEND="off", PYTHONPATH=path)

@@ -14,9 +14,4 @@ void SplitVectorLeaf(GrownTree const& grown, int id, float learning_rate,
   out->Expand(cpu, batch);
 }
 
-void SetVectorLeaves(std::vector<int> const& leaves, Span<float const> values,
-                     xgboost::RegTree* out) {
-  out->SetLeaves(leaves, ToSpan(values));
-}
-
 }  // namespace sapwood::plugin

@@ -3,12 +3,14 @@
 #include <memory>
 #include <utility>
 
+#include "plugin/booster/install.h"
 #include "plugin/booster/tree_booster.h"
-#include "plugin/v3_4/predictor.h"
+#include "plugin/versions/until_3_4/predictor.h"
 
 namespace sapwood::plugin {
 
 /// What `gbtree` makes.
+template <typename Predictor>
 class Booster final : public TreeBooster {
  public:
   using TreeBooster::TreeBooster;
@@ -42,12 +44,6 @@ class Booster final : public TreeBooster {
   }
 
  private:
-#if defined(XGBOOST_USE_CUDA)
-  static constexpr bool kCudaHost = true;
-#else
-  static constexpr bool kCudaHost = false;
-#endif
-
   bool FitIntercept(xgboost::Learner* learner,
                     std::shared_ptr<xgboost::DMatrix> const& matrix) override {
     if (ModelFitted()) return true;
@@ -77,5 +73,18 @@ class Booster final : public TreeBooster {
     GBTree::PredictBatch(matrix, entry, training, begin, end);
   }
 };
+
+/// Registers the booster, and its predictor by name too.
+template <typename Predictor>
+void RegisterTrees() {
+  MakerOf("gbtree") = [](ModelShape const* shape, xgboost::Context const* ctx) {
+    return new Booster<Predictor>{shape, ctx};
+  };
+  dmlc::Registry<xgboost::PredictorReg>::Get()
+      ->__REGISTER__("sapwood_predictor")
+      .describe(kDescription)
+      .set_body(
+          [](xgboost::Context const* ctx) { return new Predictor{ctx, ctx->IsCUDA(), nullptr}; });
+}
 
 }  // namespace sapwood::plugin

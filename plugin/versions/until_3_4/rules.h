@@ -1,10 +1,12 @@
-// What XGBoost 3.4 means by the names of its objectives and metrics, and how it judges splits.
+// What XGBoost 3.2 to 3.4 mean by the names of their objectives and metrics.
+#pragma once
+
 #include "plugin/model/rules.h"
 
 namespace sapwood::plugin {
 
-Rules const& HostRules() {
-  static auto const& rules = *new Rules{
+inline Rules RulesWith(SplitConventions splits, VectorRules vector_leaves) {
+  return {
       {
           {"reg:squarederror", {Loss::kSquared, "reg_loss_param", "scale_pos_weight"}},
           {"reg:logistic", {Loss::kLogistic, "reg_loss_param", "scale_pos_weight"}},
@@ -46,9 +48,9 @@ Rules const& HostRules() {
           {"mlogloss", Metric::kClassLogLoss},
           {"auc", Metric::kAuc},
       },
-      SplitConventions{},
+      splits,
+      vector_leaves,
   };
-  return rules;
 }
 
 }  // namespace sapwood::plugin

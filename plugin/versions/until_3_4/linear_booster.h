@@ -1,10 +1,11 @@
 #pragma once
 
-#include "plugin/booster/linear_booster.h"
+#include "plugin/booster/wrapped_booster.h"
 
 namespace sapwood::plugin {
 
-class LinearBooster final : public WrappedBooster {
+/// All but `PredictLeaf`, whose signature differs.
+class LinearBoosterBase : public WrappedBooster {
  public:
   using WrappedBooster::WrappedBooster;
 
@@ -27,10 +28,6 @@ class LinearBooster final : public WrappedBooster {
          [&] { stock_->PredictInteractionContributions(matrix, out, begin, end, approximate); });
   }
 
-  void PredictLeaf(xgboost::DMatrix* matrix, Floats* out, int begin, int end,
-                   bool strict) override {
-    stock_->PredictLeaf(matrix, out, begin, end, strict);
-  }
   [[nodiscard]] bool ModelFitted() const override { return stock_->ModelFitted(); }
 };
 

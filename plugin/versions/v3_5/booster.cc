@@ -1,4 +1,4 @@
-#include "plugin/v3_5/booster.h"
+#include "plugin/versions/v3_5/booster.h"
 
 #include <algorithm>
 #include <utility>
@@ -65,7 +65,9 @@ void Booster::AddRounds(DMatrix* matrix, CacheEntry* entry, bool training, int b
   auto const trees = TreesOf(begin, end);
   auto const* const weights = dropped.empty() ? nullptr : &dropped;
   if (trees.first < trees.second) {
-    Calls().Add(matrix, trees.first, trees.second, weights, &entry->predictions, [&] {
+    Predictions calls = Calls();
+    if (weights != nullptr) calls.weights = weights;
+    calls.Add(matrix, trees.first, trees.second, &entry->predictions, [&] {
       DispatchKernel<kernels::PredictBatchKernel>(ctx_, matrix, &entry->predictions, model_,
                                                   trees.first, trees.second, weights);
     });

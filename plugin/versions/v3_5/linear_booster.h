@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "plugin/booster/linear_booster.h"
+#include "plugin/booster/wrapped_booster.h"
 
 namespace sapwood::plugin {
 

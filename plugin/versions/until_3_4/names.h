@@ -1,4 +1,5 @@
-// What XGBoost 3.4 calls the things that the plugin's other folders use, and how it keeps them.
+// What XGBoost 3.2 to 3.4 call the things that the plugin's other folders use, and how they keep
+// them.
 #pragma once
 
 #include "common/api_entry.h"

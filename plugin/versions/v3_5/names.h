@@ -9,6 +9,7 @@
 // The rest.
 #include "common/api_entry.h"
 #include "gbm/gbtree.h"
+#include "plugin/versions/since_3_4/names.h"
 #include "xgboost/learner.h"
 #include "xgboost/objective.h"
 

@@ -12,7 +12,7 @@
 
 namespace sapwood::plugin {
 
-/// XGBoost's linear booster, unchanged. Each version's subclass counts its calls as fallbacks.
+/// One of XGBoost's boosters, unchanged. Subclasses add the calls that train and predict.
 class WrappedBooster : public xgboost::GradientBooster {
  public:
   WrappedBooster(xgboost::Context const* ctx, xgboost::GradientBooster* stock)
@@ -36,6 +36,7 @@ class WrappedBooster : public xgboost::GradientBooster {
   }
 
  protected:
+  /// For the linear booster, all of whose calls are fallbacks.
   void Pass(Operation operation, std::function<void()> const& stock) const {
     Serve(
         ctx_, operation, [](Device const&) { throw Unsupported{"gblinear has no kernel"}; }, stock);

@@ -1,0 +1,68 @@
+#include "plugin/data/cut_rules.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "common/quantile.h"
+#include "data/iterative_dmatrix.h"
+
+namespace sapwood::plugin {
+
+using xgboost::common::HistogramCuts;
+
+std::size_t SketchBudget(int max_bin, std::int64_t /*rows*/) {
+  return static_cast<std::size_t>(xgboost::common::WQuantileSketch<float, float>::kFactor) *
+         max_bin;
+}
+
+FeatureCuts NumericCuts(Span<float const> values, double const* weights, int max_bin,
+                        std::size_t budget) {
+  using Summary = xgboost::common::WQSummary<float, float>;
+  constexpr float kMargin = 1e-5F;  // Beyond the least and the greatest value.
+  auto entries = ExactSummary<Summary::Entry>(values, weights);
+  for (std::size_t const most : {budget, static_cast<std::size_t>(max_bin) + 1}) {
+    if (entries.size() <= most) continue;
+    std::vector<Summary::Entry> kept(most);
+    Summary pruned{kept.data(), 0};
+    pruned.SetPrune({entries.data(), entries.size()}, most);
+    kept.resize(pruned.size);
+    entries = std::move(kept);
+  }
+  FeatureCuts cuts{{}, kMargin};
+  float greatest = kMargin;
+  if (!entries.empty()) {
+    cuts.floor = entries.front().value - std::fabs(entries.front().value) - kMargin;
+    greatest = entries.back().value;
+  }
+  for (std::size_t i = 1; i < std::min<std::size_t>(entries.size(), max_bin); ++i)
+    cuts.values.push_back(entries[i].value);
+  cuts.values.push_back(greatest + (std::fabs(greatest) + kMargin));
+  return cuts;
+}
+
+HistogramCuts StartCuts(std::vector<FeatureCuts> const& features) {
+  HistogramCuts cuts;
+  cuts.cut_ptrs_.HostVector().resize(features.size() + 1);
+  for (FeatureCuts const& feature : features) cuts.min_vals_.HostVector().push_back(feature.floor);
+  return cuts;
+}
+
+std::vector<float> FloorsOf(HistogramCuts const& cuts) { return cuts.MinValues(); }
+
+float ValueIn(HistogramCuts const& cuts, xgboost::bst_feature_t feature, int bin) {
+  return HistogramCuts::NumericBinValue(cuts.Ptrs(), cuts.Values(), cuts.MinValues(), feature, bin);
+}
+
+std::unique_ptr<xgboost::DMatrix> MakeQuantileMatrix(void* iterator, void* proxy,
+                                                     std::shared_ptr<xgboost::DMatrix> reference,
+                                                     DataIterResetCallback* reset,
+                                                     XGDMatrixCallbackNext* next, int threads,
+                                                     int max_bin) {
+  return std::make_unique<xgboost::data::IterativeDMatrix>(
+      iterator, proxy, std::move(reference), reset, next, std::numeric_limits<float>::quiet_NaN(),
+      threads, max_bin, std::numeric_limits<std::int64_t>::max());
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "plugin/booster/updater.h"
+#include "plugin/booster/wrapped_booster.h"
+#include "plugin/internals/device_request.h"
+#include "plugin/internals/learner_parts.h"
+#include "plugin/internals/until_3_4/booster_parts.h"
+#include "plugin/model/trees.h"
+#include "plugin/versions/v3_2/predictor.h"
+
+namespace sapwood::plugin {
+
+/// XGBoost 3.2's DART is a class that no header shows. So it runs as it is, a tree at a time, on
+/// our updater and predictors.
+class DartBooster final : public WrappedBooster {
+ public:
+  DartBooster(xgboost::Context const* ctx, xgboost::GradientBooster* stock)
+      : WrappedBooster{ctx, stock} {
+    WorkingParts::CpuPredictor(Dart()) = std::make_unique<Predictor>(ctx, false, state_);
+    if (kCudaHost)
+      WorkingParts::GpuPredictor(Dart()) = std::make_unique<Predictor>(ctx, true, state_);
+  }
+
+  void Configure(xgboost::Args const& args) override {
+    stock_->Configure(args);
+    if (Dart().GetTrainParam().process_type == xgboost::TreeProcessType::kUpdate)
+      state_->ForgetTrees();
+  }
+  void LoadModel(xgboost::Json const& in) override {
+    state_->ForgetTrees();
+    stock_->LoadModel(in);
+  }
+  void SaveConfig(xgboost::Json* out) const override {
+    stock_->SaveConfig(out);
+    NameStockUpdaters(&(*out)["gbtree"]);
+  }
+
+  void DoBoost(xgboost::DMatrix* matrix, xgboost::GradientContainer* gradients, CacheEntry* entry,
+               xgboost::ObjFunction const* objective) override {
+    auto const boost = [&] { stock_->DoBoost(matrix, gradients, entry, objective); };
+    auto& updaters = WorkingParts::Updaters(Dart());
+    std::string const obstacle = ObstacleIn(Dart().GetTrainParam(), updaters);
+    if (!obstacle.empty()) {
+      return Serve(
+          ctx_, Operation::kTrain, [&](Device const&) { throw Unsupported{obstacle}; }, boost);
+    }
+    if (RequestedDevice(ctx_) && dynamic_cast<Updater*>(updaters.front().get()) == nullptr) {
+      updaters.front() = std::make_unique<Updater>(ctx_, &ShapeOf(BoosterParts::Model(Dart())).task,
+                                                   std::move(updaters.front()));
+    }
+    boost();
+  }
+
+  void PredictBatch(xgboost::DMatrix* matrix, CacheEntry* out, bool training, int begin,
+                    int end) override {
+    CheckRounds(begin, end, BoostedRounds());
+    stock_->PredictBatch(matrix, out, training, begin, end);
+  }
+  void InplacePredict(std::shared_ptr<xgboost::DMatrix> proxy, float missing, CacheEntry* out,
+                      int begin, int end) const override {
+    CheckRounds(begin, end, BoostedRounds());
+    stock_->InplacePredict(std::move(proxy), missing, out, begin, end);
+  }
+  void PredictLeaf(xgboost::DMatrix* matrix, Floats* out, unsigned begin, unsigned end) override {
+    stock_->PredictLeaf(matrix, out, begin, end);
+  }
+  void PredictContribution(xgboost::DMatrix* matrix, Floats* out, int begin, int end,
+                           bool approximate) override {
+    stock_->PredictContribution(matrix, out, begin, end, approximate);
+  }
+  void PredictInteractionContributions(xgboost::DMatrix* matrix, Floats* out, int begin, int end,
+                                       bool approximate) override {
+    stock_->PredictInteractionContributions(matrix, out, begin, end, approximate);
+  }
+
+  void Slice(int begin, int end, int step, xgboost::GradientBooster* out,
+             bool* out_of_bounds) const override {
+    stock_->Slice(begin, end, step, dynamic_cast<DartBooster&>(*out).stock_.get(), out_of_bounds);
+  }
+  [[nodiscard]] bool ModelFitted() const override { return stock_->ModelFitted(); }
+  [[nodiscard]] xgboost::CatContainer const* Cats() const override { return stock_->Cats(); }
+
+ private:
+  [[nodiscard]] xgboost::gbm::GBTree& Dart() const {
+    return static_cast<xgboost::gbm::GBTree&>(*stock_);
+  }
+
+  std::shared_ptr<dispatch::BoosterState> const state_{std::make_shared<dispatch::BoosterState>()};
+};
+
+}  // namespace sapwood::plugin

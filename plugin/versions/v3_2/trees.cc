@@ -1,0 +1,13 @@
+#include "plugin/versions/until_3_3/vector_split.h"
+
+namespace sapwood::plugin {
+
+void SplitVectorLeaf(GrownTree const& grown, int id, float learning_rate,
+                     xgboost::Context const* /*cpu*/, xgboost::RegTree* out) {
+  GrownNode const& node = grown.nodes[id];
+  WithVectorSplit(grown, id, learning_rate, [&](auto... rest) {
+    out->ExpandNode(id, node.feature, node.threshold, rest...);
+  });
+}
+
+}  // namespace sapwood::plugin

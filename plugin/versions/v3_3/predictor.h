@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "plugin/versions/until_3_3/predictor.h"
+
+namespace sapwood::plugin {
+
+class Predictor final : public ExplainingPredictor {
+ public:
+  using ExplainingPredictor::ExplainingPredictor;
+
+  void PredictBatch(xgboost::DMatrix* matrix, CacheEntry* out, GBTreeModel const& model, int begin,
+                    int end, Weights weights) const override {
+    Add(matrix, out, model, begin, end, weights,
+        [&](auto& stock) { stock.PredictBatch(matrix, out, model, begin, end, weights); });
+  }
+  bool InplacePredict(std::shared_ptr<xgboost::DMatrix> proxy, GBTreeModel const& model,
+                      float missing, CacheEntry* out, int begin, int end,
+                      Weights weights) const override {
+    return InPlace(*proxy, model, missing, out, begin, end, weights, [&](auto& stock) {
+      return stock.InplacePredict(proxy, model, missing, out, begin, end, weights);
+    });
+  }
+};
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,14 @@
+#include "plugin/booster/install.h"
+
+#include "plugin/versions/until_3_4/booster.h"
+#include "plugin/versions/v3_4/linear_booster.h"
+#include "plugin/versions/v3_4/predictor.h"
+
+namespace sapwood::plugin {
+
+void RegisterBoosters() {
+  RegisterTrees<Predictor>();
+  Wrap<LinearBooster>("gblinear");
+}
+
+}  // namespace sapwood::plugin

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "plugin/versions/until_3_4/linear_booster.h"
+
+namespace sapwood::plugin {
+
+class LinearBooster final : public LinearBoosterBase {
+ public:
+  using LinearBoosterBase::LinearBoosterBase;
+
+  void PredictLeaf(xgboost::DMatrix* matrix, Floats* out, int begin, int end,
+                   bool strict) override {
+    stock_->PredictLeaf(matrix, out, begin, end, strict);
+  }
+};
+
+}  // namespace sapwood::plugin
