@@ -10,6 +10,16 @@ namespace sapwood::plugin {
 
 using xgboost::DMatrix;
 
+namespace {
+
+/// Before 3.4, XGBoost leaves this check out of all but plain predictions, and can crash.
+void CheckColumns(DMatrix const& matrix, xgboost::gbm::GBTreeModel const& model) {
+  CHECK_GE(ShapeOf(model).num_feature, matrix.Info().num_col_)
+      << "Number of columns does not match number of features in booster.";
+}
+
+}  // namespace
+
 void Predictions::FallBack(bool prefer_cpu, Stock const& stock) const {
   if (!ctx->IsCUDA() || !RequestedDevice(ctx)) return stock(ctx);
   try {
@@ -38,7 +48,10 @@ void Predictions::InPlace(DMatrix const& proxy, float missing, int tree_begin, i
 }
 
 void Predictions::Leaves(DMatrix* matrix, int tree_end, Floats* out, Stock const& stock) const {
-  if (RequestedDevice(ctx)) RefuseIfTooLarge(LeavesShape(*matrix, TreeEnd(model, tree_end)));
+  if (RequestedDevice(ctx)) {
+    CheckColumns(*matrix, model);
+    RefuseIfTooLarge(LeavesShape(*matrix, TreeEnd(model, tree_end)));
+  }
   auto const on_device = [&](Device const& device) {
     Inference{ctx, device, state, model, 0, tree_end, weights}.Leaves(matrix, out);
   };
@@ -48,7 +61,10 @@ void Predictions::Leaves(DMatrix* matrix, int tree_end, Floats* out, Stock const
 
 void Predictions::Explain(DMatrix* matrix, int tree_end, bool interactions, char const* obstacle,
                           Floats* out, Stock const& stock) const {
-  if (RequestedDevice(ctx)) RefuseIfTooLarge(ExplanationShape(*matrix, model, interactions));
+  if (RequestedDevice(ctx)) {
+    CheckColumns(*matrix, model);
+    RefuseIfTooLarge(ExplanationShape(*matrix, model, interactions));
+  }
   auto const on_device = [&](Device const& device) {
     if (obstacle != nullptr) throw Unsupported{obstacle};
     Inference{ctx, device, state, model, 0, tree_end, weights}.Explain(matrix, interactions, out);

@@ -169,10 +169,12 @@ def _models() -> list[xgb.Booster]:
 def _inference(flag: str, rows: int) -> float:
     x = np.resize(_table()[0], (rows, 5))
     options: dict[str, Any] = {flag: True}
+    # XGBoost 3.2 cannot explain the last model, which has vector leaves.
+    refused = xgb.__version__ < "3.3" and flag in ("pred_contribs", "pred_interactions")
     with _setting(_SAPWOOD_HEAPS=1):
         return max(
             _gap(*(_moved(model, on).predict(xgb.DMatrix(x), **options) for on in ("cuda", "cpu")))
-            for model in _models()
+            for model in _models()[: -1 if refused else None]
         )
 
 

@@ -48,7 +48,7 @@ struct MarginTerm {
         return p > 0.5F ? 1 - y : y;
       case Metric::kPoisson:
         p = Max(p, kTiny);
-        return static_cast<float>(lgamma(static_cast<double>(y + 1))) + p - logf(p) * y;
+        return lgammaf(y + 1) + p - logf(p) * y;
       case Metric::kGamma:
         p = Max(p, kGammaFloor);
         return y / p + logf(p);

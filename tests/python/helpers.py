@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import inspect
 import itertools
 import json
 import os
@@ -26,6 +27,30 @@ CUDA_HOST = BACKEND == "cuda" and xgb.build_info()["USE_CUDA"]
 several_workers = pytest.mark.skipif(CUDA_HOST, reason="a CUDA host needs a GPU for each worker")
 # Splits on sets of categories, which not every version makes by default.
 PARTITIONED = {"max_cat_to_onehot": 4}
+VERSION = tuple(map(int, xgb.__version__.split(".")[:2]))
+# Dropout needs this beside it, where DART is a booster of its own.
+DART = {"booster": "dart"} if VERSION < (3, 3) else {}
+
+if VERSION < (3, 3):  # The tests count on the default of later versions.
+    for _kind in (xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix, xgb.XGBModel):
+        inspect.unwrap(_kind.__init__).__kwdefaults__["enable_categorical"] = True
+
+
+def needs(*version):
+    if version > VERSION:
+        pytest.skip(f"XGBoost has this from {version[0]}.{version[1]} on")
+
+
+def is_refused(params, categories=False):
+    """Whether the loaded XGBoost refuses to grow vector leaves in this way."""
+    constrained = params.keys() & {"monotone_constraints", "interaction_constraints"}
+    refused = (constrained and VERSION < (3, 4)) or (categories and VERSION < (3, 3))
+    return bool(refused) and params.get("multi_strategy") == "multi_output_tree"
+
+
+def skip_if_refused(params, categories=False):
+    if is_refused(params, categories):
+        pytest.skip("the loaded XGBoost refuses this with vector leaves")
 
 
 def table(rows=600, columns=6, missing=0.0, seed=0):
@@ -94,6 +119,7 @@ def stock_xgboost():
 
 def train_both(params, matrix, rounds=3, **options):
     """Train on the CPU, then on the device. The CPU goes first, so both use its cuts."""
+    skip_if_refused(params, "c" in (matrix.feature_types or []))
     expected = xgb.train(params | {"device": "cpu"}, matrix, rounds, **options)
     with on_device("train"):
         found = xgb.train(params | {"device": "cuda"}, matrix, rounds, **options)
@@ -113,7 +139,8 @@ def on_gpu(booster):
 
 
 def trees_of(booster):
-    return json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    return saved.get("gbtree", saved)["model"]["trees"]
 
 
 STRUCTURE = (
@@ -153,6 +180,9 @@ def assert_same_inference(booster, matrix, interactions=True, **options):
     kinds = {"output_margin": "predict", "pred_leaf": "leaf", "pred_contribs": "shap"}
     if interactions:
         kinds["pred_interactions"] = "interactions"
+    if VERSION < (3, 4) and "multi_output_tree" in booster.save_config():
+        del kinds["pred_contribs"]  # XGBoost cannot explain vector leaves.
+        kinds.pop("pred_interactions", None)
     for flag, operation in kinds.items():
         expected = cpu.predict(matrix, **{flag: True}, **options)
         with on_device(operation):

@@ -1,6 +1,6 @@
 """Every objective, metric and parameter of the loaded XGBoost gets that version's own answers.
 
-Nothing here names a version: the CPU code is the oracle, and the lists hold what any version has.
+The CPU code is the oracle, and the lists hold what any version has.
 """
 
 import json
@@ -11,10 +11,14 @@ import pytest
 import xgboost as xgb
 from helpers import (
     CUDA_HOST,
+    DART,
+    VERSION,
     assert_same_inference,
     assert_same_trees,
     counting,
     frame,
+    is_refused,
+    needs,
     on_cpu,
     on_device,
     table,
@@ -179,6 +183,7 @@ def test_metrics_at_their_edges(case):
     y, first = counts(y), np.arange(300) == 0
     params, info = BASE | {"objective": "count:poisson", "device": "cuda"}, {}
     if case == "large counts":
+        needs(3, 5)  # Before, its floats cancel, and XGBoost's own builds differ by 1%.
         if CUDA_HOST:
             pytest.skip("a GPU's `expf` and `logf` round otherwise")
         y = y + 1e5
@@ -192,7 +197,7 @@ def test_metrics_at_their_edges(case):
     np.testing.assert_allclose(scores(booster, matrix), scores(on_cpu(booster), matrix), rtol=1e-5)
 
 
-DROPOUT = {"rate_drop": 0.6}
+DROPOUT = DART | {"rate_drop": 0.6}
 # A value that changes the model, and what else it needs to do so.
 SERVED = {
     "alpha": (3, {}),
@@ -215,8 +220,8 @@ SERVED = {
     "multi_strategy": ("multi_output_tree", {}),
     "normalize_type": ("forest", DROPOUT),
     "num_parallel_tree": (2, {}),
-    "one_drop": (1, {}),
-    "rate_drop": (0.6, {}),
+    "one_drop": (1, DART),
+    "rate_drop": (0.6, DART),
     "reg_alpha": (3, {}),
     "reg_lambda": (20, {}),
     "sample_type": ("weighted", DROPOUT),
@@ -255,7 +260,8 @@ def test_every_saved_parameter_is_served_or_falls_back():
     of_objectives = {name for extra in OBJECTIVE_SETTINGS for name in extra}
     assert ON_THE_DEVICE.keys() <= set(loaded_objectives()) <= OBJECTIVES.keys()
     for objective in ON_THE_DEVICE:
-        everything, own = saved_settings(*problem(objective))
+        params, matrix = problem(objective)
+        everything, own = saved_settings(params | DART, matrix)
         assert SERVED.keys() <= everything
         assert own <= of_objectives, objective
         assert everything - own <= listed, objective
@@ -287,6 +293,52 @@ def test_every_other_parameter_falls_back_by_name(name):
     start = xgb.train({}, matrix, 1) if name == "process_type" else None
     with pytest.raises(XGBoostError, match=f"(?s)Sapwood.*{reason}"):
         xgb.train(needs | {name: value, "device": "cuda"}, matrix, 1, xgb_model=start)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("monotone_constraints", "(1)"), ("interaction_constraints", "[[0]]"), ("categories", None)],
+)
+def test_what_xgboost_refuses_with_vector_leaves_is_left_to_it(name, value, monkeypatch):
+    params = VECTORS | {"device": "cuda"} | ({name: value} if value else {})
+    if not is_refused(params, categories=value is None):
+        pytest.skip("the loaded XGBoost takes it")
+    matrix = numeric() if value else two_targets()
+    with pytest.raises(XGBoostError, match=f"vector leaves with {name}"):
+        xgb.train(params, matrix, 1)
+    monkeypatch.setenv("SAPWOOD_FALLBACK", "silent")
+    with pytest.raises(XGBoostError, match="not yet implemented"):
+        xgb.train(params, matrix, 1)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {},
+        DART | {"one_drop": 1},
+        {"num_parallel_tree": 2},
+        VECTORS,
+        {"max_leaves": 5, "grow_policy": "lossguide"},
+        {"updater": "grow_sapwood"},
+    ],
+)
+def test_leaves_that_the_objective_sets_from_their_rows(extra):
+    """Up to 3.3 they are quantiles of the residuals, of the rows that have a weight."""
+    x, y = table(600, missing=0.1)
+    matrix = xgb.DMatrix(x, y, weight=np.random.default_rng(0).uniform(-0.3, 2, 600).clip(0))
+    params = BASE | {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.7]}
+    expected = xgb.train(params | {k: v for k, v in extra.items() if k != "updater"}, matrix, 3)
+    with on_device("train"):
+        found = xgb.train(params | extra | {"device": "cuda"}, matrix, 3)
+    assert_same_trees(expected, found)
+
+
+def test_a_split_between_missing_and_present_values():
+    """Its threshold is the start of the first bin, which 3.2 keeps as a number."""
+    x, y = table(300, missing=0.3)
+    x[:, 0] = np.where(np.isnan(x[:, 0]), np.nan, 1)
+    matrix = xgb.QuantileDMatrix(x, y + 9 * np.isnan(x[:, 0]) - 5 * np.isnan(x[:, 1]))
+    assert_same_inference(assert_same_answers(BASE, matrix), matrix)
 
 
 SCORINGS = {
@@ -390,7 +442,8 @@ def test_hundreds_of_categories(onehot, extra):
 def test_partitioned_categories_under_regularisation(restraint, extra):
     params = BASE | extra | restraint | {"max_cat_to_onehot": 1}
     found = assert_same_answers(params, two_targets((12, 70), 1500), 2)
-    assert max(max(tree["categories_sizes"], default=0) for tree in trees_of(found)) > 1
+    most = max(max(tree["categories_sizes"], default=0) for tree in trees_of(found))
+    assert most == 1 if extra == VECTORS and VERSION < (3, 4) else most > 1
 
 
 @pytest.mark.parametrize("least", [0.5, 4, 25])

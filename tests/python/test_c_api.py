@@ -13,7 +13,8 @@ from installation import HOST, LIBRARIES, PLUGIN, compile_c
 def build(tmp_path_factory):
     """A wheel's file lacks the name that programs ask for, so they get a link to it."""
     folder = tmp_path_factory.mktemp("c")
-    (folder / "libxgboost.so.3").symlink_to(HOST)
+    for name in ("libxgboost.so.3", "libxgboost.so"):  # The second is 3.2's.
+        (folder / name).symlink_to(HOST)
     search = ":".join(map(str, [folder, *HOST.parents[2].glob("xgboost*.libs"), LIBRARIES]))
     return lambda *arguments: compile_c(*arguments, f"-Wl,--disable-new-dtags,-rpath,{search}")
 

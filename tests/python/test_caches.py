@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import xgboost as xgb
 from helpers import (
+    DART,
     assert_same_inference,
     assert_same_trees,
     bytes_held,
@@ -97,7 +98,7 @@ def test_a_model_refreshed_in_place(change):
     assert (booster.inplace_predict(x) != before).any()
 
 
-@pytest.mark.parametrize("extra", [{}, {"rate_drop": 0.5, "one_drop": 1}])
+@pytest.mark.parametrize("extra", [{}, DART | {"rate_drop": 0.5, "one_drop": 1}])
 def test_a_model_that_grows_between_predictions(extra):
     x, y = table(100, 40)
     matrix, other = xgb.DMatrix(x, y), xgb.DMatrix(x)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xgboost as xgb
-from helpers import BACKEND, frame, on_device, setting, table
+from helpers import BACKEND, DART, frame, needs, on_device, setting, table
 from scipy.special import expit
 
 
@@ -23,7 +23,7 @@ def models():
         "binary": ({"objective": "binary:logistic"}, x, y > 0),
         "classes": ({"objective": "multi:softprob", "num_class": 3}, x, np.digitize(y, [0, 1])),
         "vector leaves": ({"multi_strategy": "multi_output_tree"}, x, two),
-        "dart": ({"rate_drop": 0.5, "one_drop": 1}, x, y),
+        "dart": (DART | {"rate_drop": 0.5, "one_drop": 1}, x, y),
         "forest": ({"num_parallel_tree": 2, "subsample": 0.7}, x, y),
         "categories": ({}, *frame(400, (3, 40), missing=0.15)),
     }
@@ -42,6 +42,8 @@ def outputs_last(array):
 
 @pytest.mark.parametrize("name", models())
 def test_values_and_interactions_are_xgboosts(name):
+    if name == "vector leaves":
+        needs(3, 4)
     booster, x, _ = trained(name)
     x = x[:150]
     explainer = sapwood.TreeExplainer(booster)
@@ -167,6 +169,8 @@ def test_categories_in_another_order():
     ids=["uint16", "uint32", "int8", "bytes"],
 )
 def test_categories_of_each_type(names):
+    if getattr(names, "dtype", None) in (np.uint16, np.uint32):
+        needs(3, 4)
     codes = np.arange(60) % 3
     x = pd.DataFrame({"kind": pd.Categorical.from_codes(codes, names), "other": np.arange(60) % 7})
     booster = xgb.train({"max_depth": 2}, xgb.DMatrix(x, codes * x["other"]), 2)

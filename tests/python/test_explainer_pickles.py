@@ -12,7 +12,7 @@ import sapwood
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import output_of, setting, table
+from helpers import needs, output_of, setting, table
 from old_explainers import usage
 
 SAVED = {
@@ -50,6 +50,8 @@ def test_an_old_pickle_gives_its_answers(version, name, moment):
 @each_moment
 def test_an_old_pickle_gives_its_answers_without_a_gpu(version, name, moment, fallback_allowed):
     case = SAVED[version]["cases"][name]
+    if name in ("dart", "vector leaves"):
+        needs(3, 4)  # Its CPU code is given the model that 3.4.1 saved.
     # A call that was refused may come to be served.
     expected = {k: v for k, v in case["without a GPU"][moment].items() if "error" not in v}
     with setting(SAPWOOD_BACKEND="emulator", _SAPWOOD_EMULATOR_DEVICES=0):

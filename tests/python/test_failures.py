@@ -13,11 +13,13 @@ import xgboost as xgb
 from helpers import (
     BACKEND,
     CUDA_HOST,
+    DART,
     assert_same_inference,
     assert_same_trees,
     bytes_held,
     collected_bytes_held,
     frame,
+    needs,
     on_cpu,
     on_device,
     on_gpu,
@@ -124,7 +126,7 @@ def training_jobs():
         "categories": ({"interaction_constraints": "[[0,2]]"}, *frame(150, (7,), 0.1)),
         "vector leaves": (vector, x, np.stack([y, y * y], axis=1)),
         "sparse": ({"monotone_constraints": "(1)"}, wide, y),
-        "dart": ({"rate_drop": 1}, x, y),
+        "dart": (DART | {"rate_drop": 1}, x, y),
     }
 
 
@@ -282,6 +284,8 @@ def test_a_matrix_with_too_many_columns(flag):
     ],
 )
 def test_a_malformed_model(key, value, cause, strategy, call):
+    if strategy == "multi_output_tree" and call in ("shap", "interactions"):
+        needs(3, 3)
     x, y = table(100)
     matrix = xgb.DMatrix(x, np.stack([y, -y], axis=1))
     sound = xgb.train({"max_depth": 3, "multi_strategy": strategy}, matrix, 2).save_raw("json")

@@ -9,12 +9,14 @@ import scipy.sparse
 import xgboost as xgb
 from helpers import (
     CUDA_HOST,
+    DART,
     PARTITIONED,
     assert_same_inference,
     frame,
     on_cpu,
     on_device,
     on_gpu,
+    skip_if_refused,
     table,
 )
 
@@ -26,7 +28,7 @@ MODELS = {
     "depth 8": {"max_depth": 8},
     "depth 14": {"max_depth": 14, "min_child_weight": 0},
     "leaf-wise": {"grow_policy": "lossguide", "max_leaves": 60, "max_depth": 0},
-    "dart": {"rate_drop": 0.3, "one_drop": 1},
+    "dart": DART | {"rate_drop": 0.3, "one_drop": 1},
     "forest": {"num_parallel_tree": 2, "subsample": 0.6},
     "pruned": {"tree_method": "exact", "gamma": 3},
     "classes": {"objective": "multi:softprob", "num_class": 3, "max_depth": 4},
@@ -39,7 +41,9 @@ def fit(name, x, y, rounds=9):
         y = np.digitize(y, [-0.5, 0.5])
     if name == "vector leaves":
         y = np.stack([y * k + np.sin(y * k) for k in range(1, 7)], axis=1)
-    return xgb.train(PARTITIONED | MODELS[name], xgb.DMatrix(x, y), rounds)
+    matrix = xgb.DMatrix(x, y)
+    skip_if_refused(MODELS[name], "c" in (matrix.feature_types or []))
+    return xgb.train(PARTITIONED | MODELS[name], matrix, rounds)
 
 
 def assert_same_in_place(booster, data, reference=None, **options):

@@ -7,6 +7,8 @@ import pytest
 import xgboost as xgb
 from helpers import (
     CUDA_HOST,
+    DART,
+    VERSION,
     assert_same_trees,
     counting,
     on_cpu,
@@ -68,7 +70,7 @@ def test_several_labels(strategy):
     x, y = table(500)
     matrix = xgb.DMatrix(x, np.stack([y > 0, x[:, 3] + y > 1], axis=1))
     params = PARAMS | {"objective": "binary:logistic", "multi_strategy": strategy}
-    params["eval_metric"] = ["logloss", "auc"]
+    params["eval_metric"] = ["logloss", "auc" if VERSION >= (3, 4) else "error"]
     _, expected = logged(params | {"device": "cpu"}, matrix, [], 3)
     with counting("gradient", 3), counting("metric", 3):
         np.testing.assert_allclose(logged(params, matrix, [], 3)[1], expected, rtol=1e-5)
@@ -115,7 +117,7 @@ def test_a_first_round_leaves_the_cpus_intercept_and_config(objective):
 def test_dart_takes_its_gradients_from_the_trees_that_are_left():
     matrix = xgb.DMatrix(*table(400))
     with counting("gradient", 0):
-        expected, found = train_both(PARAMS | {"rate_drop": 0.5, "one_drop": 1}, matrix, 5)
+        expected, found = train_both(PARAMS | DART | {"rate_drop": 0.5, "one_drop": 1}, matrix, 5)
     assert_same_trees(expected, found)
 
 
@@ -123,7 +125,7 @@ def test_dropout_that_starts_midway():
     matrix = xgb.DMatrix(*table(400))
 
     def fit(device):
-        booster = xgb.Booster(PARAMS | {"device": device}, [matrix])
+        booster = xgb.Booster(PARAMS | DART | {"device": device}, [matrix])
         for k in range(8):
             booster.set_param({"rate_drop": 0.5 * (k in (4, 5)), "one_drop": int(k in (4, 5))})
             booster.update(matrix, k)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import on_cpu, on_device, on_gpu, ran_on, table
+from helpers import DART, on_cpu, on_device, on_gpu, ran_on, table
 
 LONG_WAY = xgb.Booster.inplace_predict.__wrapped__
 MODELS = {
     "logistic": {"objective": "binary:logistic"},
     "probabilities": {"objective": "multi:softprob", "num_class": 3},
     "labels": {"objective": "multi:softmax", "num_class": 3},
-    "dart": {"rate_drop": 0.5},
+    "dart": DART | {"rate_drop": 0.5},
 }
 OBJECTIVES = [
     *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
@@ -54,7 +54,8 @@ def test_the_same_bits_and_shapes(name, dtype, module, monkeypatch):
     x, booster = fitted(MODELS[name])
     calls = [(module.asarray(x[:n], dtype), o) for n in (300, 1, 7) for o in OPTIONS]
     expected = [LONG_WAY(booster, data, **options) for data, options in calls]
-    if name != "labels" or module is np:
+    # A DART booster of its own always goes the long way.
+    if (name != "labels" or module is np) and "booster" not in MODELS[name]:
         bar_the_long_way(monkeypatch)
     with on_device("predict"):
         found = [booster.inplace_predict(data, **options) for data, options in calls]

@@ -7,8 +7,18 @@ import numpy as np
 import pytest
 import scipy.sparse
 import xgboost as xgb
-from helpers import EMULATED, assert_same_inference, on_device, on_gpu, table, train_both, trees_of
-from hypothesis import HealthCheck, event, given, settings
+from helpers import (
+    DART,
+    EMULATED,
+    assert_same_inference,
+    is_refused,
+    on_device,
+    on_gpu,
+    table,
+    train_both,
+    trees_of,
+)
+from hypothesis import HealthCheck, assume, event, given, settings
 from hypothesis import strategies as st
 
 seeded = settings(
@@ -187,6 +197,7 @@ def leaf_values(tree):
 @given(tables(), st.data())
 def test_trees(drawn, data):
     params = data.draw(parameters(len(drawn.kinds)))
+    assume(not is_refused(params, any(kind.endswith("levels") for kind in drawn.kinds)))
     outputs = data.draw(st.sampled_from([1, 3]))
     kind = data.draw(st.sampled_from([xgb.DMatrix, xgb.QuantileDMatrix]))
     options = {"max_bin": params["max_bin"]} if kind is xgb.QuantileDMatrix else {}
@@ -236,6 +247,8 @@ def test_the_referee_excuses_nothing_but_rounding():
 def test_inference(drawn, data):
     params = data.draw(parameters(len(drawn.kinds))) | {"device": "cpu"}
     params["rate_drop"] = 0 if "multi_strategy" in params else data.draw(st.sampled_from([0, 0.5]))
+    params |= DART if params["rate_drop"] else {}
+    assume(not is_refused(params, any(kind.endswith("levels") for kind in drawn.kinds)))
     outputs = data.draw(st.sampled_from([1, 3]))
     booster = xgb.train(params, drawn.matrix(label=drawn.signal(outputs)), 3)
 

@@ -6,6 +6,7 @@ import scipy.sparse
 import xgboost as xgb
 from helpers import (
     BACKEND,
+    DART,
     PARTITIONED,
     assert_same_inference,
     assert_same_trees,
@@ -43,7 +44,7 @@ PARAMS = {
     "monotone": {"monotone_constraints": "(1,-1,1)"},
     "interactions": {"interaction_constraints": "[[0,1],[1,2,3],[4]]"},
     "forest": {"num_parallel_tree": 3},
-    "dart": {"rate_drop": 0.5, "one_drop": 1},
+    "dart": DART | {"rate_drop": 0.5, "one_drop": 1},
 }
 
 

@@ -12,6 +12,7 @@ from helpers import (
     assert_same_trees,
     bytes_held,
     frame,
+    needs,
     on_cpu,
     on_device,
     table,
@@ -52,6 +53,8 @@ def test_accelerated_failure_time(distribution):
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
 @pytest.mark.parametrize("kind", ["quantile", "expectile"])
 def test_quantiles_and_expectiles(kind, strategy):
+    if kind == "expectile":
+        needs(3, 3)
     params = {"objective": f"reg:{kind}error", f"{kind}_alpha": [0.1, 0.5, 0.9]}
     x, y = table(900, missing=0.1)
     matrix = xgb.DMatrix(x, y, weight=np.random.default_rng(0).uniform(0.5, 2, 900))

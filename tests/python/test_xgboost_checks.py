@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from helpers import on_device
+from helpers import VERSION, on_device
 from sklearn import datasets
 
 VECTOR, SCALAR = "multi_output_tree", "one_output_per_tree"
@@ -90,7 +90,8 @@ check("data_iter.check_uneven_sizes", runs=())
 check("interaction_constraints.run_interaction_constraints", n_targets=[1, 3])
 check("interaction_constraints.training_accuracy")
 check("intercept.run_init_estimation", big=True)
-check("intercept.run_adaptive", weighted=BOTH)
+# Before 3.4 its bound on a sampled fit fails for one seed in eleven, on XGBoost's own CPU code too.
+check("intercept.run_adaptive", weighted=BOTH if VERSION >= (3, 4) else True)
 check("intercept.run_exp_family")
 check("intercept.run_logistic_degenerate")
 check("metrics.check_precision_score")
@@ -137,7 +138,7 @@ for each in [
 ]:
     check(f"multi_target.run_{each}", big=True)
 # 3.5's also tries a projection.
-check("multi_target.run_with_iter", big=True, falls_back=xgb.__version__ >= "3.5")
+check("multi_target.run_with_iter", big=True, falls_back=VERSION >= (3, 5))
 check("ordinal.run_cat_container", arrow=True)
 check("ordinal.run_cat_container_mixed", arrow=True, big=True)
 check("ordinal.run_cat_container_iter", arrow=True, runs=())
@@ -160,7 +161,7 @@ check("parse_tree.run_split_value_histograms", big=True)
 check("plotting.run_categorical")
 check(
     "predict.run_predict_leaf",
-    DMatrixT=[xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix],
+    DMatrixT=[xgb.DMatrix, xgb.QuantileDMatrix] + [xgb.ExtMemQuantileDMatrix] * (VERSION >= (3, 4)),
     runs=("leaf",),
 )
 check("predict.run_base_margin_vs_base_score")
@@ -200,7 +201,7 @@ check(
 check("with_skl.run_housing_rf_regression", big=True)
 check("with_skl.run_recoding")
 check("with_skl.run_intercept", big=True, falls_back=True)  # It also tries gblinear.
-if xgb.__version__ < "3.5":
+if VERSION < (3, 5):
     check("multi_target.run_deterministic", big=True)
     check("multi_target.run_reduced_grad", big=True)
     check("ranking.run_ranking_qid_df", impl=pd)
@@ -251,7 +252,9 @@ def test_no_check_is_missing():
         and not node.name.startswith("_")
         and "device" in [a.arg for a in node.args.args + node.args.kwonlyargs]
     }
-    assert found - NOT_CHECKS == {case.values[0] for case in CASES}
+    listed = {case.values[0] for case in CASES}
+    assert found - NOT_CHECKS <= listed
+    assert listed <= found or VERSION < (3, 4)
 
 
 def write_mushrooms():
@@ -272,7 +275,7 @@ def call(function, arguments, device):
             f"d{p}": xgb.DMatrix(f"agaricus.txt.{p}?format=libsvm") for p in ("train", "test")
         }
     np.random.seed(0)  # Some checks draw their tables from NumPy's global generator.
-    function(**{key: value for key, value in common.items() if key in wanted} | arguments)
+    function(**{key: value for key, value in (common | arguments).items() if key in wanted})
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -285,7 +288,9 @@ def test_check(name, arguments, runs, falls_back, arrow, inputs, monkeypatch, tm
     if falls_back:
         monkeypatch.setenv("SAPWOOD_FALLBACK", "silent")
     module, function = name.split(".")
-    function = getattr(pytest.importorskip(f"xgboost.testing.{module}"), function)
+    function = getattr(pytest.importorskip(f"xgboost.testing.{module}"), function, None)
+    if function is None:
+        pytest.skip("the loaded XGBoost lacks it")
     try:
         with on_device(*runs, alone=not falls_back):
             call(function, arguments, GpuWithHostInput("gpu") if inputs == "host" else "cuda")
@@ -293,13 +298,13 @@ def test_check(name, arguments, runs, falls_back, arrow, inputs, monkeypatch, tm
         pytest.skip(f"needs {error.name}")
     except Exception:
         monkeypatch.setenv("SAPWOOD_BACKEND", "off")
-        if inputs == "device" and fails(function, arguments):
-            pytest.xfail("XGBoost's own GPU code fails it too")
+        if fails(function, arguments, "cpu" if inputs == "host" else "cuda"):
+            pytest.xfail("XGBoost's own code fails it too")
         raise
 
 
-def fails(function, arguments):
+def fails(function, arguments, device):
     with contextlib.suppress(Exception):
-        call(function, arguments, "cuda")
+        call(function, arguments, device)
         return False
     return True

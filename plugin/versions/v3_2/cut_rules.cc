@@ -30,15 +30,14 @@ FeatureCuts NumericCuts(Span<float const> values, double const* weights, int max
     kept.resize(pruned.size);
     entries = std::move(kept);
   }
-  FeatureCuts cuts{{}, kMargin};
-  float greatest = kMargin;
-  if (!entries.empty()) {
-    cuts.floor = entries.front().value - std::fabs(entries.front().value) - kMargin;
-    greatest = entries.back().value;
-  }
+  // In doubles, so that each is rounded once.
+  double const least = entries.empty() ? 0 : entries.front().value;
+  double const greatest = entries.empty() ? kMargin : entries.back().value;
+  FeatureCuts cuts;
+  cuts.floor = entries.empty() ? kMargin : static_cast<float>(least - std::fabs(least) - kMargin);
   for (std::size_t i = 1; i < std::min<std::size_t>(entries.size(), max_bin); ++i)
     cuts.values.push_back(entries[i].value);
-  cuts.values.push_back(greatest + (std::fabs(greatest) + kMargin));
+  cuts.values.push_back(static_cast<float>(greatest + (std::fabs(greatest) + kMargin)));
   return cuts;
 }
 

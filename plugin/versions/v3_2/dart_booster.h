@@ -51,6 +51,7 @@ class DartBooster final : public WrappedBooster {
     if (RequestedDevice(ctx_) && dynamic_cast<Updater*>(updaters.front().get()) == nullptr) {
       updaters.front() = std::make_unique<Updater>(ctx_, &ShapeOf(BoosterParts::Model(Dart())).task,
                                                    std::move(updaters.front()));
+      GeneratorOf(ctx_).discard(1);  // As XGBoost's updater would, so that the same trees drop.
     }
     boost();
   }

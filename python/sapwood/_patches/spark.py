@@ -1,6 +1,7 @@
 """`xgboost.spark`: a job's tasks check that they agree, and `transform` reaches their GPUs."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -57,7 +58,9 @@ def _note_the_device(owner: Any, method: str) -> None:
 
     @functools.wraps(stock)
     def noting(self: Any, dataset: Any) -> Any:
-        token = _job_is_on_gpu.set(self._run_on_gpu(dataset.sparkSession))
+        asks_for_session = inspect.signature(self._run_on_gpu).parameters  # From XGBoost 3.3 on.
+        session = [dataset.sparkSession] if asks_for_session else []
+        token = _job_is_on_gpu.set(self._run_on_gpu(*session))
         try:
             return stock(self, dataset)
         finally:
