@@ -5,6 +5,8 @@ set(SAPWOOD_HOST auto CACHE STRING
     "Also build an XGBoost for C programs: cpu or cuda. With auto, none is built.")
 set(SAPWOOD_CUDA auto CACHE STRING "Build the CUDA backend: ON, OFF, or auto (if nvcc is found)")
 set(SAPWOOD_HIP auto CACHE STRING "Build the HIP backend: ON, OFF, or auto (if ROCm is found)")
+set(SAPWOOD_XGBOOST_VERSIONS "" CACHE STRING
+    "The minor versions of XGBoost to build for, as in 3.4;3.5, instead of all")
 set(SAPWOOD_XGBOOST_SOURCE "" CACHE STRING
     "XGBoost's source, or several versions', to build for instead of downloading all")
 set(SAPWOOD_SANITIZE "" CACHE STRING "Sanitizers for host code, as for -fsanitize=")

@@ -26,8 +26,16 @@ if(SAPWOOD_BUILDS_HIP AND NOT CMAKE_HIP_ARCHITECTURES)
   list(REMOVE_DUPLICATES found)
   if(NOT found)
     set(found gfx90a gfx942 gfx1030 gfx1100)
+    separate_arguments(extra UNIX_COMMAND "${SAPWOOD_HIP_FLAGS}")
+    foreach(target gfx950 gfx1101 gfx1151 gfx1200 gfx1201)
+      execute_process(COMMAND ${SAPWOOD_HIP_COMPILER} -x hip --offload-arch=${target} ${extra} -E /dev/null
+                      RESULT_VARIABLE unknown OUTPUT_QUIET ERROR_QUIET)
+      if(NOT unknown)
+        list(APPEND found ${target})
+      endif()
+    endforeach()
   endif()
-  set(CMAKE_HIP_ARCHITECTURES ${found} CACHE STRING "AMD architectures")
+  set(CMAKE_HIP_ARCHITECTURES ${found} CACHE STRING "AMD architectures" FORCE)
 endif()
 
 # Compiles the sources that follow into objects, and lists those in `out`.

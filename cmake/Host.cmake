@@ -1,8 +1,12 @@
 # With SAPWOOD_HOST=cpu or cuda: builds XGBoost, unmodified, for C programs that have none. Python
 # never loads it. It is kept in the cache, because it takes 7 minutes on two cores, or 40 with CUDA.
 #
-# Sets SAPWOOD_HOST_LIBRARY and host_series. It is the first version that the plugin is built for.
-list(GET SAPWOOD_SERIES 0 host_series)
+# Sets SAPWOOD_HOST_LIBRARY and host_series. It is 3.4, or else the first version that the plugin is
+# built for.
+set(host_series 3_4)
+if(NOT host_series IN_LIST SAPWOOD_SERIES)
+  list(GET SAPWOOD_SERIES 0 host_series)
+endif()
 set(source ${source_${host_series}})
 set(options -DCMAKE_BUILD_TYPE=Release -DKEEP_BUILD_ARTIFACTS_IN_BINARY_DIR=ON
             -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})

@@ -1,16 +1,24 @@
 # XGBoost's source distributions, for their headers. They are kept in a cache outside the build folder.
 #
 # Sets `cache`, and SAPWOOD_SERIES to the minor versions to build for, as in 3_4. For each it defines
-# the target xgboost_headers_<series>, and sets version_<series>, source_<series> and origin_<series>.
-set(version_3_2 3.2.0)
-set(sha256_3_2 99b0e9a2a64896cdaf509c5e46372d336c692406646d20f2af505003c0c5d70d)
-set(version_3_3 3.3.0)
-set(sha256_3_3 58bcb8a4cace648cdab7b94fa4f16d2c9ff26d90dd4d26907168106fa06d8746)
-set(version_3_4 3.4.1)
-set(sha256_3_4 6968a4c71efdfa859df0dfcad0d99211c95c28c4ffd6aecff46efff77d18026a)
-set(version_3_5 3.5.0)
-set(sha256_3_5 fe9fc8385e1857db2aa06c80f5f572295cabed4bf4f8d3ed2bb7b04cc3731926)
-set(known_series 3_4 3_2 3_3 3_5) # SAPWOOD_HOST builds the first. The last is the newest.
+# the target xgboost_headers_<series>, and sets source_<series>, origin_<series> and what follows.
+set(known_series "")
+set(known_versions "")
+macro(sapwood_series version sha256)
+  string(REGEX REPLACE "^([0-9]+)\\.([0-9]+).*" "\\1_\\2" series ${version})
+  cmake_parse_arguments(own "" "" "FOLDERS;WORDS" ${ARGN})
+  list(APPEND known_series ${series})
+  list(APPEND known_versions ${version})
+  set(version_${series} ${version})
+  set(sha256_${series} ${sha256})
+  set(folders_${series} ${own_FOLDERS})
+  set(words_${series} ${own_WORDS})
+endmacro()
+if(NOT _SAPWOOD_VERSIONS) # scripts/try-xgboost has its own.
+  set(_SAPWOOD_VERSIONS Versions)
+endif()
+include(${_SAPWOOD_VERSIONS})
+list(JOIN known_versions ", " known_versions)
 
 if(DEFINED ENV{SAPWOOD_CACHE_DIR})
   set(cache $ENV{SAPWOOD_CACHE_DIR})
@@ -49,7 +57,15 @@ endfunction()
 
 set(sources ${SAPWOOD_XGBOOST_SOURCE})
 if(NOT sources)
-  foreach(series IN LISTS known_series)
+  set(wanted ${known_series})
+  if(SAPWOOD_XGBOOST_VERSIONS)
+    string(REPLACE . _ wanted "${SAPWOOD_XGBOOST_VERSIONS}")
+  endif()
+  foreach(series IN LISTS wanted)
+    if(NOT series IN_LIST known_series)
+      message(FATAL_ERROR "SAPWOOD_XGBOOST_VERSIONS is `${SAPWOOD_XGBOOST_VERSIONS}`. List some of the "
+                          "minor versions of ${known_versions}, as in `3.4;3.5`.")
+    endif()
     set(source ${cache}/xgboost-${version_${series}})
     if(NOT EXISTS ${source})
       sapwood_download_xgboost(${version_${series}} ${sha256_${series}} ${source})
@@ -70,8 +86,7 @@ foreach(source IN LISTS sources)
   endif()
   string(REGEX REPLACE ".*VERSION ([0-9]+)\\.([0-9]+).*" "\\1_\\2" series "${declaration}")
   if(NOT series IN_LIST known_series OR NOT declaration MATCHES "VERSION ${version_${series}}\\)")
-    message(FATAL_ERROR "${source} does not hold XGBoost ${version_3_2}, ${version_3_3}, "
-                        "${version_3_4} or ${version_3_5} with its dmlc-core.")
+    message(FATAL_ERROR "${source} holds none of XGBoost ${known_versions} with its dmlc-core.")
   endif()
   list(APPEND SAPWOOD_SERIES ${series})
   set(source_${series} ${source})

@@ -3,8 +3,15 @@ list(TRANSFORM loader PREPEND plugin/load/)
 sapwood_join(loader ${loader})
 add_library(sapwood SHARED ${loader})
 target_include_directories(sapwood PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .. ../src)
+set(table "")
+foreach(series IN LISTS known_series)
+  string(REPLACE _ , numbers ${series})
+  list(JOIN words_${series} , words)
+  string(APPEND table "{${numbers},{${words}}},")
+endforeach()
 list(GET SAPWOOD_SERIES -1 newest)
-target_compile_definitions(sapwood PRIVATE SAPWOOD_XGBOOST_VERSION="${version_${newest}}")
+target_compile_definitions(sapwood PRIVATE SAPWOOD_XGBOOST_VERSION="${version_${newest}}"
+                                           "SAPWOOD_KNOWN_SERIES=${table}")
 target_link_libraries(sapwood PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 sapwood_library(sapwood)
 if(NOT SKBUILD)
@@ -20,11 +27,6 @@ set(common
   internals/tree_fields.cc
   model/host_output.cc model/losses.cc model/trees.cc
   python/array_prediction.cc python/calls.cc python/quantise.cc python/evaluation.cc)
-# A version takes every source in its folders, under versions/ and internals/.
-set(folders_3_2 v3_2 until_3_3 until_3_4)
-set(folders_3_3 v3_3 until_3_3 until_3_4 since_3_3)
-set(folders_3_4 v3_4 until_3_4 since_3_3 since_3_4)
-set(folders_3_5 v3_5 since_3_3 since_3_4)
 
 # Only its name counts: see load/stand_in.h.
 file(CONFIGURE OUTPUT empty.c CONTENT "")
@@ -50,8 +52,8 @@ function(sapwood_plugin series kind)
   target_include_directories(${target} PRIVATE ..)
   target_link_libraries(${target} PRIVATE xgboost_headers_${series} sapwood_dispatch OpenMP::OpenMP_CXX
                         -Wl,--push-state,--no-as-needed sapwood_host -Wl,--pop-state)
-  target_compile_definitions(${target} PRIVATE
-                             SAPWOOD_VERSION_NAMES="plugin/versions/v${series}/names.h")
+  list(GET folders_${series} 0 folder)
+  target_compile_definitions(${target} PRIVATE SAPWOOD_VERSION_NAMES="plugin/versions/${folder}/names.h")
   target_compile_options(${target} PRIVATE -O2)
   set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
   sapwood_library(${target})

@@ -1,9 +1,11 @@
 #include "plugin/load/attach.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "dispatch/module_path.h"
 #include "plugin/load/elf_file.h"
@@ -37,12 +39,11 @@ struct Series {
   /// functions are where the headers say.
   std::array<std::size_t, kVirtualTables.size()> words;
 };
-constexpr Series kSeries[] = {
-    {3, 2, {49, 28, 17, 20, 12, 10, 11}},
-    {3, 3, {49, 28, 17, 20, 12, 10, 11}},
-    {3, 4, {49, 28, 16, 20, 10, 10, 12}},
-    {3, 5, {46, 27, 16, 20, 10, 10, 0}},
-};
+constexpr Series kSeries[] = {SAPWOOD_KNOWN_SERIES};  // From cmake/Versions.cmake.
+
+std::string NameOf(Series const& series) {
+  return std::to_string(series.major) + "." + std::to_string(series.minor);
+}
 
 [[noreturn]] void RefuseLayout(Host const& host, std::string const& what) {
   throw Refusal{
@@ -103,15 +104,18 @@ Attachment Attach(Host const& host) {
       std::begin(kSeries), std::end(kSeries),
       [&](Series const& one) { return one.major == found[0] && one.minor == found[1]; });
   if (series == std::end(kSeries)) {
-    throw Refusal{
-        host.Path() + " is XGBoost " + version +
-        ", and Sapwood needs 3.2 to 3.5. Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION
-        "'`."};
+    throw Refusal{host.Path() + " is XGBoost " + version + ", and Sapwood needs " +
+                  NameOf(kSeries[0]) + " to " + NameOf(*std::rbegin(kSeries)) +
+                  ". Run `pip install 'xgboost~=" SAPWOOD_XGBOOST_VERSION "'`."};
   }
   std::string const kind = host.BuiltWith("USE_CUDA") ? "cuda" : "cpu";
   std::string const path =
       dispatch::BesideThisLibrary("libsapwood_plugin_" + std::to_string(major) + "_" +
                                   std::to_string(minor) + "_" + kind + ".so");
+  if (access(path.c_str(), F_OK) != 0) {
+    throw Refusal{path + " is missing. Reinstall Sapwood, built for XGBoost " + NameOf(*series) +
+                  " too."};
+  }
   StandIn const stand_in{Bind(host, *series, path)};
   void* const module = dlopen(path.c_str(), RTLD_NOW);
   if (module == nullptr) RefusePlugin(path, dlerror());

@@ -13,6 +13,9 @@ source scripts/setup/fetch.sh
 in_ci() { [[ ${CI:-} == true ]]; }
 has_nvidia_gpu() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
 
+# The releases of XGBoost that the plugin is built with, oldest first.
+pinned_versions() { sed -n 's/^sapwood_series(\([0-9.]*\).*/\1/p' cmake/Versions.cmake; }
+
 # at_least WANTED FOUND: compares version numbers.
 at_least() { printf '%s\n' "$1" "$2" | sort --version-sort --check=quiet; }
 
@@ -62,7 +65,7 @@ use_nvcc() {
   local nvcc=${CUDACXX:-$(command -v nvcc || echo "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc")}
   cuda_version=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9.]*\),.*/\1/p') || true
   if at_least 12.9 "${cuda_version:-0}"; then return; fi
-  if ! has_nvidia_gpu && ! in_ci && [[ -z ${needs_nvcc:-} ]]; then
+  if ! has_nvidia_gpu && ! in_ci; then
     cuda_version=""
     return
   fi
