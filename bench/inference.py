@@ -1,8 +1,8 @@
 """Prediction, SHAP values and interactions beside stock XGBoost's GPU code, and beside nvForest.
 
-Prediction is `inplace_predict` on a booster in use. Explanations are timed on a booster that has
-just been loaded, so that preparing its trees counts, and with no other in use, so that taking
-device memory does too.
+Prediction is `inplace_predict` on a booster in use, and as the first call after loading one.
+Explanations are timed on a booster that has just been loaded, so that preparing its trees counts,
+and with no other in use, so that taking device memory does too.
 """
 
 import functools
@@ -209,6 +209,9 @@ def race(name: str, case: Case) -> None:
     shape, rows = shape_of(model), repeated(x, case.rows)
     explanations = list(race_explanations(name, case, model, shape, x))
     lines = [race_prediction(name, model, shape, rows, "multi_strategy" not in case.params)]
+    if name.startswith("depth"):
+        first = compare(lambda b: b.inplace_predict(rows), lambda: load(model), case.rows)
+        lines.append([name, shape.depth, "first predict", f"{case.rows:,}", *first, "", ""])
     if hasattr(x, "iloc"):
         lines.append(race_prediction(f"{name}, as codes", model, shape, as_codes(rows), True))
     for line in lines + explanations:

@@ -147,10 +147,12 @@ def main() -> None:
     idle = " / ".join(f"{side[0].idle_bytes / 1e6:,.0f}" for side in (ours, theirs))
     print(f"\nOf that memory, the context and the kernels take {idle} MB.")
     ratios = [
-        b.seconds / a.seconds for n, a, b in zip(names, ours, theirs, strict=True) if n in SHAPES
+        b.seconds / a.seconds
+        for name, a, b in zip(names, ours, theirs, strict=True)
+        if name in SHAPES and name != "forest"
     ]
     if ratios:
-        print(f"\nGeometric mean over the shapes: {statistics.geometric_mean(ratios):.1f}x")
+        print(f"\nGeometric mean over the boosted shapes: {statistics.geometric_mean(ratios):.1f}x")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ function(sapwood_download_xgboost version sha256 folder)
     execute_process(
       COMMAND ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_prepend:${client}
               ${Python_EXECUTABLE} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/download.py
-              xgboost==${version} ${sha256} ${cache}/unpacking
+              xgboost==${version} ${cache}/unpacking ${sha256}
       RESULT_VARIABLE failed)
   endif()
   if(failed)

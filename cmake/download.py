@@ -1,4 +1,7 @@
-"""Unpacks a source distribution from pip's index: ``download.py REQUIREMENT SHA256 FOLDER``."""
+"""Unpacks a source distribution from pip's index: ``download.py REQUIREMENT FOLDER [SHA256]``.
+
+Given no hash, it checks and prints the one that the index has.
+"""
 
 import ast
 import subprocess
@@ -20,7 +23,7 @@ def pip_settings() -> dict[str, str]:
     }
 
 
-def main(requirement: str, sha256: str, folder: str) -> None:
+def main(requirement: str, folder: str, sha256: str | None = None) -> None:
     pip = pip_settings()
     indexes = [
         pip.get("index-url", "https://pypi.org/simple"),
@@ -43,6 +46,9 @@ def main(requirement: str, sha256: str, folder: str) -> None:
     best = finder.find_best_match(requirement).best
     if best is None:
         sys.exit(f"pip's index offers no source distribution of {requirement}.")
+    if sha256 is None:
+        (sha256,) = best.link.hash_option["sha256"]
+        print(sha256)
     finder.download_and_unpack(best.link, folder, hashes={"sha256": [sha256]})
 
 

@@ -117,11 +117,14 @@ use_ccache() {
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 }
 
-# The other builds of XGBoost that users have, in the older version, each in a folder of its own.
+# The other builds of XGBoost that users have, and its older versions, each in a folder of its own.
 use_hosts() {
   export _SAPWOOD_TEST_HOSTS=$tools/hosts
   local name
   for name in xgboost xgboost-cpu xgboost-cu12; do from_pypi "hosts/$name" "$name~=3.4.1"; done
+  for name in 3.2 3.3; do from_pypi "hosts/$name" "xgboost~=$name.0"; done
+  from_conda_forge hosts/oldest-python python=3.10 numpy scipy tqdm
+  from_conda_forge hosts/newest-python 'python>=3.14' numpy scipy tqdm
   from_conda_forge hosts/conda-forge python=3.12 'py-xgboost=3.4.*=cpu*'
 }
 

@@ -18,11 +18,11 @@ constexpr int kExponents = 256;
 constexpr int kBias = 127;
 constexpr int kNoExponent = 1000;  ///< Above all others.
 /// A column's counts of exponents are followed by marks, of which only being zero or not matters:
-/// one for each place that a Hessian's lowest set bit may have, then one for each hash of a
-/// Hessian.
+/// one for each place that a Hessian's lowest set bit may have, one for each hash of a Hessian,
+/// and one for each hash of the one distinct Hessian in 32 that a second hash picks.
 constexpr int kTallies = 2 * kExponents;
 constexpr int kHashes = 32;
-constexpr int kMarks = kExponents + kHashes;
+constexpr int kMarks = kExponents + 2 * kHashes;
 static_assert(kTallies + kMarks == kExponentCounts);
 
 /// Bits kept by the median value, and by the mean.
@@ -77,6 +77,7 @@ struct CountExponents {
     std::int64_t const step = BlockCount() / bands * (kThreads >> band_bits);
     int lowest_bit = kNoExponent;
     std::uint32_t hashes = 0;
+    std::uint32_t picked_hashes = 0;
     for (std::int64_t row = (BlockIndex() / bands * kThreads + ThreadIndex()) >> band_bits;
          row < rows; row += kLoadsInFlight * step) {
       Gradient loaded[kLoadsInFlight];
@@ -93,12 +94,15 @@ struct CountExponents {
         if (field == 0) continue;
         auto const bits = BitCast<std::uint32_t>(value.hess);
         lowest_bit = Min(lowest_bit, Max(0, field - 23 + LowestOne(bits | 1U << 23)));
-        hashes |= 1U << (bits * 0x9e3779b1U >> 27);
+        std::uint32_t const hash = bits * 0x9e3779b1U;
+        hashes |= 1U << (hash >> 27);
+        if (hash >> 27 == 0) picked_hashes |= 1U << (hash >> 22);
       }
     }
     if (hashes == 0) return;
     AtomicOr(own + kTallies + lowest_bit / 32, 1U << lowest_bit % 32);
     AtomicOr(own + kTallies + kExponents / 32, hashes);
+    if (picked_hashes != 0) AtomicOr(own + kTallies + kExponents / 32 + 1, picked_hashes);
   }
 
   SAPWOOD_DEVICE void operator()() const {
@@ -162,7 +166,8 @@ struct Findings {
   /// The leaf of the lightest rows that the rules allow has the most rounding errors for its size.
   Amount lightest_leaf;
   int lowest_hess_bit;
-  bool few_hessians;  ///< They take some dozens of distinct values at most.
+  bool few_hessians;     ///< They take some dozens of distinct values at most.
+  bool smooth_hessians;  ///< They take thousands at least, and so are not a list of round weights.
   /// The top of the lowest group of gradients that lies apart, among those that could show in a
   /// leaf at all, and among those that could be plainly seen.
   int faint_group;
@@ -278,13 +283,16 @@ struct PickScales {
       control->refusal = Refusal::kNotFinite;
     }
     if (ThreadIndex() == 0 || ThreadIndex() == kExponents - 1) grads = hessians = 0;
-    if (ThreadIndex() == 0) found = {{}, {}, {1, Max<double>(1, reg_lambda)}, 0, false, 0, 0};
+    if (ThreadIndex() == 0)
+      found = {{}, {}, {1, Max<double>(1, reg_lambda)}, 0, false, false, 0, 0};
     shared.counts[ThreadIndex()] = grads;
     // The barriers within each call below publish what was written before it.
     int const lowest_bit = Lowest(Take(kTallies) != 0);
     double const smaller = Measure(grads, &found.grad).before.count;
     FindLightestLeaf(hessians, Measure(hessians, &found.hess));
-    int const unused_hash = Lowest(ThreadIndex() < kHashes && Take(kTallies + kExponents) == 0);
+    // The first unused one, counting the picked hashes after the others.
+    int const unused_hash =
+        Lowest(ThreadIndex() < 2 * kHashes && Take(kTallies + kExponents) == 0) + kBias;
     bool const ends_group = EndsGroup(smaller + grads);
     int const yardstick = scale_free ? Min(0, found.grad.mean - found.hess.mean) : 0;
     int const leaf_value = OwnExponent() - Max(found.Share(), NegligibleHessian()) - yardstick;
@@ -292,7 +300,8 @@ struct PickScales {
     int const plain_group = Lowest(ends_group && leaf_value >= -kLeastBits);
     if (ThreadIndex() != 0) return;
     found.lowest_hess_bit = lowest_bit;
-    found.few_hessians = unused_hash != kNoExponent;
+    found.few_hessians = unused_hash < kHashes;
+    found.smooth_hessians = unused_hash >= 2 * kHashes;
     found.faint_group = faint_group;
     found.plain_group = plain_group;
   }
@@ -303,6 +312,7 @@ struct PickScales {
     int const mean_bits = found.hess.mean - found.lowest_hess_bit;
     int const total_bits = found.hess.total - found.lowest_hess_bit;
     if (!weighs_children) return false;
+    if (found.smooth_hessians) return total_bits <= kFreeTotalBits + 2;
     if (found.few_hessians) return mean_bits <= kRoomyBits || total_bits <= kExactTotalBits + 8;
     return mean_bits < kAccumulatorBits && total_bits <= kExactTotalBits;
   }

@@ -13,7 +13,7 @@ namespace sapwood {
 // fixed_point.cu
 
 /// Of the gradients' exponents, the Hessians', the Hessians' lowest set bits, and their hashes.
-inline constexpr int kExponentCounts = 3 * 256 + 32;
+inline constexpr int kExponentCounts = 3 * 256 + 2 * 32;
 /// `counts` has `kExponentCounts` zeros per column. This adds to them; `ChooseScales` clears them.
 void CountGradients(GrowView const& g, Gradient const* values, int columns, std::uint32_t* counts);
 /// Refuses the round if the gradients are not finite, or if no unit can serve them all.

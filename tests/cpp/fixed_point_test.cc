@@ -14,8 +14,6 @@ namespace {
 
 class Units : public testing::Test {
  protected:
-  static constexpr int kManyRows = 1 << 19;
-
   Units() { g_.rules.reg_lambda = g_.rules.min_child_weight = 1; }
 
   double Uniform() { return (static_cast<double>(bits_()) + 0.5) / 0x1p32; }
@@ -29,7 +27,7 @@ class Units : public testing::Test {
 
   /// Returns the bits of the mean gradient or Hessian, whichever has more.
   double MeanBits(std::function<Gradient()> const& draw, Refusal expected = Refusal::kNone) {
-    std::vector<Gradient> gradients(kManyRows);
+    std::vector<Gradient> gradients(rows_);
     double grad = 0;
     double hess = 0;
     for (Gradient& value : gradients) {
@@ -41,15 +39,16 @@ class Units : public testing::Test {
     Buffer<Control> const control{std::vector<Control>(1)};
     Buffer<std::uint32_t> const counts{std::vector<std::uint32_t>(kExponentCounts)};
     Buffer<Scale> const scales(1);
-    g_.bins.rows = kManyRows;
+    g_.bins.rows = rows_;
     g_.control = control.data();
     CountGradients(g_, values.data(), 1, counts.data());
     ChooseScales(g_, 1, counts.data(), scales.data());
     EXPECT_EQ(control.ToHost()[0].refusal, expected);
     scale_ = scales.ToHost()[0];
-    return std::log2(std::fmax(grad / scale_.grad_unit, hess / scale_.hess_unit) / kManyRows);
+    return std::log2(std::fmax(grad / scale_.grad_unit, hess / scale_.hess_unit) / rows_);
   }
 
+  int rows_{1 << 19};
   GrowView g_{};
   Scale scale_{};
 
@@ -78,6 +77,17 @@ TEST_F(Units, WellFittedRowsAreNoReasonToRefuse) {
 TEST_F(Units, AFewRoundWeightsAreExactInALargeTable) {
   MeanBits([&] { return Gradient{1, Uniform() < 0.01 ? 0.1F : 1}; });
   EXPECT_EQ(std::fmod(0.1F, scale_.hess_unit), 0);
+}
+
+TEST_F(Units, SmoothHessiansAreNotWorthKeepingExact) {
+  rows_ = 40'000;
+  EXPECT_LT(MeanBits([&] { return Logistic(0.5); }), 23);
+}
+
+TEST_F(Units, HundredsOfRoundWeightsAreExactInASmallerTable) {
+  rows_ = 10'000;
+  MeanBits([&] { return Gradient{1, static_cast<float>(std::ceil(300 * Uniform()) / 100)}; });
+  EXPECT_EQ(std::fmod(0.01F, scale_.hess_unit), 0);
 }
 
 TEST_F(Units, WithoutALeastGainOnlyRelativeSizesCount) {

@@ -17,7 +17,23 @@ import sapwood  # noqa: F401
 import pytest
 import xgboost as xgb
 
+# Their tests are repeated on each older version.
+BY_VERSION = {
+    *(
+        "answers",
+        "binning",
+        "caches",
+        "differential",
+        "inference",
+        "objectives",
+        "old_models",
+        "paging",
+    ),
+    *("plain_arrays", "refusals", "support", "training", "workflows", "xgboost_checks"),
+}
 
+
+@pytest.hookimpl(tryfirst=True)  # Before tests are chosen by their marks.
 def pytest_collection_modifyitems(items):
     backend = os.environ["SAPWOOD_BACKEND"]
     has = {
@@ -27,6 +43,8 @@ def pytest_collection_modifyitems(items):
         and importlib.util.find_spec("cupy") is not None,
     }
     for item in items:
+        if item.path.stem.removeprefix("test_") in BY_VERSION:
+            item.add_marker(pytest.mark.by_version)
         for need, present in has.items():
             if item.get_closest_marker(need) and not present:
                 item.add_marker(pytest.mark.skip(reason=f"needs a {need.replace('_', ' ')}"))

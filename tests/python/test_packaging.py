@@ -66,7 +66,7 @@ def test_git_url(tmp_path, cache):
     if not (CHECKOUT / ".git").exists() or shutil.which("git") is None:
         pytest.skip("needs git and a clone")
     assert_installs_and_runs(f"git+{CHECKOUT.as_uri()}", tmp_path, cache)
-    for version in ("3.4.1", "3.5.0"):
+    for version in ("3.2.0", "3.3.0", "3.4.1", "3.5.0"):
         assert (cache / f"xgboost-{version}" / "cpp_src" / "dmlc-core").is_dir()
 
 

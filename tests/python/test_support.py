@@ -8,7 +8,7 @@ import sapwood
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import BACKEND, CUDA_HOST, EMULATED, on_gpu, output_of, stock_xgboost, table
+from helpers import BACKEND, CUDA_HOST, DART, EMULATED, on_gpu, output_of, stock_xgboost, table
 from installation import CHECKOUT
 
 TEXT = (CHECKOUT / "docs" / "support.md").read_text()
@@ -34,6 +34,7 @@ def test_every_row_is_read():
 @pytest.mark.parametrize(("text", "place"), [row for row in ROWS if row[0].startswith("{")])
 def test_training(text, place, fallback_allowed):
     params = json.loads(text) | {"device": "cuda", "nthread": 1}
+    params |= DART if "rate_drop" in params else {}
 
     def fit():
         matrix = xgb.DMatrix(X, Y > 0, feature_types=list("qqc") if "cat" in text else None)
