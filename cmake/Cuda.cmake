@@ -39,5 +39,8 @@ if(SAPWOOD_BUILDS_CUDA)
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
+  # The compiler's own runtime. The package would prefer that of a toolkit on LIBRARY_PATH.
+  find_library(CUDA_cudart_static_LIBRARY cudart_static PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES}
+               NO_DEFAULT_PATH)
   find_package(CUDAToolkit REQUIRED)
 endif()

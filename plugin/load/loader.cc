@@ -68,7 +68,7 @@ std::string DriverAdvice(Host const& host) {
   if (ask == nullptr || reinterpret_cast<int (*)(int*)>(ask)(&cuda) != 0 || cuda >= 13000)
     return {};
   return "driver: older than 580, which this XGBoost needs. Run `pip uninstall xgboost` and `pip "
-         "install xgboost-cu12`, and build Sapwood with CUDA 12.9.\n";
+         "install xgboost-cu12`, and use Sapwood's wheel or build it with CUDA 12.9.\n";
 }
 
 /// The Python package names the host itself, and turns the message into a warning.

@@ -333,6 +333,17 @@ def test_leaves_that_the_objective_sets_from_their_rows(extra):
     assert_same_trees(expected, found)
 
 
+def test_a_table_split_by_column_falls_back():
+    if VERSION >= (3, 4):
+        pytest.skip("the loaded XGBoost lacks it")
+    x, y = table(100)
+    matrix = xgb.DMatrix(x, y, data_split_mode=1)
+    with pytest.raises(XGBoostError, match="data_split_mode"):
+        xgb.train({"device": "cuda"}, matrix, 1)
+    with pytest.raises(XGBoostError, match="data_split_mode"):
+        xgb.train({"device": "cuda"}, xgb.DMatrix(x, y), 1).predict(matrix)
+
+
 def test_a_split_between_missing_and_present_values():
     """Its threshold is the start of the first bin, which 3.2 keeps as a number."""
     x, y = table(300, missing=0.3)

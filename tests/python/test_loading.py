@@ -1,5 +1,6 @@
 """How the plugin gets into a Python process, and what happens when it cannot."""
 
+import os
 import pickle
 import shutil
 import textwrap
@@ -43,6 +44,17 @@ def test_conda_forge(tmp_path):
     prefix = other_host("conda-forge")
     _, library = run_main_job(python=prefix / "bin" / "python", PYTHONPATH=str(tmp_path))
     assert library.is_relative_to(prefix)
+
+
+@pytest.mark.parametrize(("python", "host"), [("oldest", "3.2"), ("newest", "xgboost")])
+def test_other_pythons(python, host, tmp_path):
+    (tmp_path / "sapwood").symlink_to(Path(sapwood.__file__).parent)
+    options = {
+        "python": other_host(f"{python}-python") / "bin" / "python",
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), str(other_host(host))]),
+    }
+    assert run_main_job(**options)[1].is_relative_to(other_host(host))
+    assert "12 of 12 checks agree" in output_of("-m", "sapwood", "selftest", **options)
 
 
 def test_import_starts_no_gpu_and_imports_no_xgboost():
