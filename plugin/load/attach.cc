@@ -112,10 +112,8 @@ Attachment Attach(Host const& host) {
   std::string const path =
       dispatch::BesideThisLibrary("libsapwood_plugin_" + std::to_string(major) + "_" +
                                   std::to_string(minor) + "_" + kind + ".so");
-  if (access(path.c_str(), F_OK) != 0) {
-    throw Refusal{path + " is missing. Reinstall Sapwood, built for XGBoost " + NameOf(*series) +
-                  " too."};
-  }
+  if (access(path.c_str(), F_OK) != 0)
+    RefusePlugin(path, "it is missing, or this build left XGBoost " + NameOf(*series) + " out");
   StandIn const stand_in{Bind(host, *series, path)};
   void* const module = dlopen(path.c_str(), RTLD_NOW);
   if (module == nullptr) RefusePlugin(path, dlerror());

@@ -52,12 +52,13 @@ def _run(script: str, arguments: list[str]) -> int:
         print(f"sapwood: cannot open `{script}`: no such file", file=sys.stderr)
         return 2
     sys.argv = [script, *arguments]
-    if not sys.flags.safe_path:
+    safe_path = getattr(sys.flags, "safe_path", sys.flags.isolated)  # 3.10 has only the second.
+    if not safe_path:
         del sys.path[0]  # The working directory, which `-m` put there.
     if path.is_dir() or zipfile.is_zipfile(path):
         runpy.run_path(script, run_name="__main__")
         return 0
-    if not sys.flags.safe_path:
+    if not safe_path:
         sys.path.insert(0, str(path.resolve().parent))
     return _execute(path)
 

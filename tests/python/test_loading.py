@@ -55,6 +55,8 @@ def test_other_pythons(python, host, tmp_path):
     }
     assert run_main_job(**options)[1].is_relative_to(other_host(host))
     assert "12 of 12 checks agree" in output_of("-m", "sapwood", "selftest", **options)
+    (tmp_path / "script.py").write_text("print(6 * 7)")
+    assert output_of("-m", "sapwood", "run", tmp_path / "script.py", **options) == "42\n"
 
 
 def test_import_starts_no_gpu_and_imports_no_xgboost():

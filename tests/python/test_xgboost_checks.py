@@ -128,7 +128,6 @@ for each in [
     "count_poisson",
     "expectile_loss",
     "feature_importance_strategy_compare",
-    "gradient_based_sampling_accuracy",
     "reg_gamma",
     "reg_logistic",
     "reg_pseudohubererror",
@@ -137,6 +136,8 @@ for each in [
     "reg_tweedie",
 ]:
     check(f"multi_target.run_{each}", big=True)
+# Before 3.4, its reduced gradients fall back.
+check("multi_target.run_gradient_based_sampling_accuracy", big=True, falls_back=VERSION < (3, 4))
 # 3.5's also tries a projection.
 check("multi_target.run_with_iter", big=True, falls_back=VERSION >= (3, 5))
 check("ordinal.run_cat_container", arrow=True)
