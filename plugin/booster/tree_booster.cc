@@ -12,7 +12,6 @@
 #include "plugin/internals/learner_parts.h"
 #include "plugin/internals/matrix_keeper.h"
 #include "plugin/model/losses.h"
-#include "plugin/model/trees.h"
 #include "sapwood/error.h"
 
 namespace sapwood::plugin {
@@ -135,7 +134,7 @@ void TreeBooster::Fill(DMatrix* matrix, CacheEntry* entry, bool training, int be
     return;
   }
   int const wanted = end == 0 ? BoostedRounds() : end;
-  static_cast<void>(TreesOf(begin, end));
+  static_cast<void>(TreesOf(model_, begin, end));
   GiveBack(ctx_, matrix, Outputs(), begin == 0 && Unweighted() ? wanted : -1, entry, state_.get());
   try {
     AddRounds(matrix, entry, training, begin, end);
@@ -248,13 +247,8 @@ void TreeBooster::Boost(DMatrix* matrix, xgboost::GradientContainer* gradients, 
   Serve(ctx_, Operation::kTrain, on_device, stock);
 }
 
-std::pair<int, int> TreeBooster::TreesOf(int begin, int end) const {
-  CheckRounds(begin, end, BoostedRounds());
-  return xgboost::gbm::detail::LayerToTree(model_, begin, end);
-}
-
 Inference TreeBooster::Rounds(Device const& device, int begin, int end) const {
-  auto const [tree_begin, tree_end] = TreesOf(begin, end);
+  auto const [tree_begin, tree_end] = TreesOf(model_, begin, end);
   return {ctx_, device, state_.get(), model_, tree_begin, tree_end, Weights()};
 }
 

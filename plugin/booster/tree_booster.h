@@ -5,11 +5,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "dispatch/booster_state.h"
 #include "plugin/booster/predictions.h"
 #include "plugin/internals/version.h"
+#include "plugin/model/trees.h"
 #include "xgboost/learner.h"
 
 namespace sapwood::plugin {
@@ -52,8 +52,6 @@ class TreeBooster : public BoosterBase {
 
   [[nodiscard]] std::size_t Outputs() const { return ShapeOf(model_).OutputLength(); }
   [[nodiscard]] Predictions Calls() const { return {ctx_, state_.get(), model_, Weights()}; }
-  /// The trees of a range of rounds, with XGBoost's checks on it, and one on its start.
-  [[nodiscard]] std::pair<int, int> TreesOf(int begin, int end) const;
   /// Before the link. Nothing if XGBoost would refuse it.
   [[nodiscard]] std::optional<xgboost::linalg::Vector<float>> EstimateIntercept(
       xgboost::Learner const& learner, xgboost::DMatrix const& matrix) const;

@@ -82,6 +82,13 @@ Tree ReadTree(RegTree const& tree, int output) {
 
 }  // namespace
 
+std::pair<int, int> TreesOf(xgboost::gbm::GBTreeModel const& model, int begin, int end) {
+  // XGBoost would read outside its list of rounds.
+  CHECK(begin >= 0 && begin <= model.BoostedRounds() && end >= 0)
+      << "Out of range for tree layers.";
+  return xgboost::gbm::detail::LayerToTree(model, begin, end);
+}
+
 int TreeEnd(xgboost::gbm::GBTreeModel const& model, int end) {
   auto const trees = static_cast<int>(model.trees.size());
   return end == 0 || end > trees ? trees : end;

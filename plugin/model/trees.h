@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "plugin/internals/version.h"
@@ -12,10 +13,8 @@
 
 namespace sapwood::plugin {
 
-/// XGBoost would read outside its list of rounds.
-inline void CheckRounds(int begin, int end, int rounds) {
-  CHECK(begin >= 0 && begin <= rounds && end >= 0) << "Out of range for tree layers.";
-}
+/// The trees of a range of rounds, with XGBoost's checks on it, and one on its start.
+std::pair<int, int> TreesOf(xgboost::gbm::GBTreeModel const& model, int begin, int end);
 
 /// An `end` of 0 means all trees.
 int TreeEnd(xgboost::gbm::GBTreeModel const& model, int end);

@@ -174,6 +174,15 @@ def assert_same_trees(expected, found):
         np.testing.assert_allclose(b["loss_changes"], gains, rtol=1e-3, atol=1e-5 * gains.max())
 
 
+def expected_in_place(booster, x, predict_type="value", base_margin=None, **options):
+    """The CPU's. XGBoost 3.2's DART rounds otherwise in place, and Sapwood follows `predict`."""
+    if '"name":"dart"' not in booster.save_config():
+        options |= {"predict_type": predict_type, "base_margin": base_margin}
+        return on_cpu(booster).inplace_predict(x, **options)
+    matrix = xgb.DMatrix(x, base_margin=base_margin)
+    return on_cpu(booster).predict(matrix, output_margin=predict_type == "margin", **options)
+
+
 def assert_same_inference(booster, matrix, interactions=True, **options):
     """Margins and leaves match the CPU predictor exactly, and explanations to rounding."""
     cpu, gpu = on_cpu(booster), on_gpu(booster)

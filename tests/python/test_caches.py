@@ -14,6 +14,7 @@ from helpers import (
     assert_same_trees,
     bytes_held,
     collected_bytes_held,
+    expected_in_place,
     frame,
     on_cpu,
     on_device,
@@ -33,7 +34,7 @@ def assert_current(booster, x, matrix):
     """The booster itself, with whatever it has cached, agrees with its saved model."""
     saved = xgb.Booster(model_file=booster.save_raw())
     with on_device("predict", "leaf", "shap"):
-        np.testing.assert_array_equal(booster.inplace_predict(x), saved.inplace_predict(x))
+        np.testing.assert_array_equal(booster.inplace_predict(x), expected_in_place(saved, x))
         for flag in ("output_margin", "pred_leaf", "pred_contribs"):
             found, expected = (b.predict(matrix, **{flag: True}) for b in (booster, saved))
             np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -12,6 +12,7 @@ from helpers import (
     DART,
     PARTITIONED,
     assert_same_inference,
+    expected_in_place,
     frame,
     on_cpu,
     on_device,
@@ -48,7 +49,7 @@ def fit(name, x, y, rounds=9):
 
 def assert_same_in_place(booster, data, reference=None, **options):
     options["predict_type"] = "margin"
-    expected = on_cpu(booster).inplace_predict(data if reference is None else reference, **options)
+    expected = expected_in_place(booster, data if reference is None else reference, **options)
     with on_device("predict"), warnings.catch_warnings():
         warnings.simplefilter("error")
         found = on_gpu(booster).inplace_predict(data, **options)

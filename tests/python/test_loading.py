@@ -104,8 +104,8 @@ def test_what_was_made_before_the_import_keeps_working(device):
     code = f"""
         import pickle, numpy as np, xgboost as xgb
         x = np.round(np.random.default_rng(0).normal(size=(200, 3)), 1)
-        y = x[:, 0] * x[:, 1]
-        params = {{"device": "{device}", "max_depth": 3, "min_child_weight": 9}}
+        y = x[:, 0] + x[:, 0] * x[:, 1] / 2
+        params = {{"device": "{device}", "max_depth": 2}}
         plain, binned = xgb.DMatrix(x, y), xgb.QuantileDMatrix(x, y)
         finished = xgb.train(params, binned, 4)
         expected = finished.predict(plain)

@@ -11,6 +11,7 @@ from helpers import (
     DART,
     EMULATED,
     assert_same_inference,
+    expected_in_place,
     is_refused,
     on_device,
     on_gpu,
@@ -264,4 +265,6 @@ def test_inference(drawn, data):
     x = data.draw(st.sampled_from(layouts))(fresh.values())
     with on_device("predict"):
         found = on_gpu(booster).inplace_predict(x, base_margin=margins, **options)
-    np.testing.assert_array_equal(found, booster.inplace_predict(x, base_margin=margins, **options))
+    np.testing.assert_array_equal(
+        found, expected_in_place(booster, x, base_margin=margins, **options)
+    )

@@ -292,14 +292,15 @@ def test_check(name, arguments, runs, falls_back, arrow, inputs, monkeypatch, tm
     function = getattr(pytest.importorskip(f"xgboost.testing.{module}"), function, None)
     if function is None:
         pytest.skip("the loaded XGBoost lacks it")
+    device = GpuWithHostInput("gpu") if inputs == "host" else "cuda"
     try:
         with on_device(*runs, alone=not falls_back):
-            call(function, arguments, GpuWithHostInput("gpu") if inputs == "host" else "cuda")
+            call(function, arguments, device)
     except ModuleNotFoundError as error:
         pytest.skip(f"needs {error.name}")
     except Exception:
         monkeypatch.setenv("SAPWOOD_BACKEND", "off")
-        if fails(function, arguments, "cpu" if inputs == "host" else "cuda"):
+        if fails(function, arguments, "cpu" if inputs == "host" and not falls_back else device):
             pytest.xfail("XGBoost's own code fails it too")
         raise
 

@@ -38,7 +38,7 @@ class Booster final : public TreeBooster {
   /// XGBoost would first make a DMatrix of host data for a booster on a GPU.
   void InplacePredict(std::shared_ptr<xgboost::DMatrix> proxy, float missing, CacheEntry* out,
                       int begin, int end) const override {
-    auto const [tree_begin, tree_end] = TreesOf(begin, end);
+    auto const [tree_begin, tree_end] = TreesOf(model_, begin, end);
     Calls().InPlace(*proxy, missing, tree_begin, tree_end, &out->predictions,
                     [&] { GBTree::InplacePredict(proxy, missing, out, begin, end); });
   }

@@ -6,7 +6,7 @@
 
 namespace sapwood::plugin {
 
-class Predictor final : public ExplainingPredictor {
+class Predictor : public ExplainingPredictor {
  public:
   using ExplainingPredictor::ExplainingPredictor;
 

@@ -62,7 +62,7 @@ void Booster::AddRounds(DMatrix* matrix, CacheEntry* entry, bool training, int b
   } else {
     kernels::InitOutPredictions(ctx_, matrix->Info(), &entry->predictions, model_);
   }
-  auto const trees = TreesOf(begin, end);
+  auto const trees = TreesOf(model_, begin, end);
   auto const* const weights = dropped.empty() ? nullptr : &dropped;
   if (trees.first < trees.second) {
     Predictions calls = Calls();
@@ -88,7 +88,7 @@ Booster::Extents Booster::PredictBatch(Matrix matrix, Floats* out, bool training
 
 Booster::Extents Booster::InplacePredict(Matrix proxy, float missing, Floats* out, int begin,
                                          int end) const {
-  auto const [tree_begin, tree_end] = TreesOf(begin, end);
+  auto const [tree_begin, tree_end] = TreesOf(model_, begin, end);
   Calls().InPlace(*proxy, missing, tree_begin, tree_end, out,
                   [&] { GBTree::InplacePredict(proxy, missing, out, begin, end); });
   return {proxy->Info().num_row_, Outputs()};
@@ -96,7 +96,7 @@ Booster::Extents Booster::InplacePredict(Matrix proxy, float missing, Floats* ou
 
 Booster::Extents Booster::PredictLeaf(DMatrix* matrix, Floats* out, int begin, int end,
                                       bool strict) {
-  int const trees = TreesOf(begin, end).second;
+  int const trees = TreesOf(model_, begin, end).second;
   auto const has_vectors = [](auto const& tree) { return tree->IsMultiTarget(); };
   if (begin != 0 ||
       (strict && std::any_of(model_.trees.begin(), model_.trees.begin() + trees, has_vectors))) {
@@ -114,7 +114,7 @@ Booster::Extents Booster::PredictLeaf(DMatrix* matrix, Floats* out, int begin, i
 
 Booster::Extents Booster::PredictContribution(DMatrix* matrix, Floats* out, int begin, int end,
                                               bool approximate) {
-  int const trees = TreesOf(begin, end).second;
+  int const trees = TreesOf(model_, begin, end).second;
   if (begin != 0)
     return GBTree::PredictContribution(matrix, out, begin, end, approximate);  // It refuses.
   auto const* const weights = model_.TreeWeights();
@@ -134,7 +134,7 @@ Booster::Extents Booster::PredictContribution(DMatrix* matrix, Floats* out, int 
 
 Booster::Extents Booster::PredictInteractionContributions(DMatrix* matrix, Floats* out, int begin,
                                                           int end, bool approximate) {
-  int const trees = TreesOf(begin, end).second;
+  int const trees = TreesOf(model_, begin, end).second;
   if (begin != 0 || approximate) {
     return GBTree::PredictInteractionContributions(matrix, out, begin, end,
                                                    approximate);  // It refuses.
