@@ -13,31 +13,39 @@ def margins(params, matrix):
     return xgb.train(params, matrix, 3).predict(matrix, output_margin=True)
 
 
-def answers():
-    for name in cases.loaded_objectives():
-        if name not in cases.OBJECTIVES:
-            yield f"objective {name}, which is new", lambda: 0
-            continue
-        yield f"objective {name}", lambda name=name: margins(*cases.problem(name))
-    numbers = cases.numeric()
-    for name, (value, needs) in cases.SERVED.items():
-        matrix = cases.two_targets() if "_cat_" in name else numbers
-        params = cases.BASE | needs | {name: value}
-        yield f"parameter {name}", lambda params=params, matrix=matrix: margins(params, matrix)
-    for name in cases.saved_settings({}, numbers)[0]:
-        yield f"a setting called {name}", lambda: 0
-    for metric, (objective, *_) in cases.METRICS.items():
-        params, matrix = cases.problem(objective)
-        params |= {"eval_metric": metric, "eta": 0}
-        yield f"metric {metric}", lambda p=params, m=matrix: cases.scores(xgb.train(p, m, 1), m)
-    yield "cuts", lambda: xgb.QuantileDMatrix(table(5000)[0]).get_quantile_cut()[1]
+def of_objective(name):
+    return margins(*cases.problem(name))
 
+
+def of_parameter(name):
+    value, needs = cases.SERVED[name]
+    matrix = cases.two_targets() if "_cat_" in name else cases.numeric()
+    return margins(cases.BASE | needs | {name: value}, matrix)
+
+
+def of_metric(name):
+    params, matrix = cases.problem(cases.METRICS[name][0])
+    return cases.scores(xgb.train(params | {"eval_metric": name, "eta": 0}, matrix, 1), matrix)
+
+
+def of_cuts(rows):
+    return xgb.QuantileDMatrix(table(rows)[0]).get_quantile_cut()[1]
+
+
+ANSWERS = {
+    "the objective": (of_objective, cases.loaded_objectives()),
+    "the effect of": (of_parameter, cases.SERVED),
+    "the metric": (of_metric, cases.METRICS),
+    "the existence of": (len, cases.saved_settings({}, cases.numeric())[0]),
+    "the cuts for a row count of": (of_cuts, [100, 5000]),
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for label, answer in answers():
-        try:
-            found = np.float32(answer()).tobytes()
-        except xgb.core.XGBoostError:
-            found = b"refused"
-        print(f"{label}={hashlib.sha256(found).hexdigest()}")
+    for label, (answer, subjects) in ANSWERS.items():
+        for subject in subjects:
+            try:
+                found = hashlib.sha256(np.float32(answer(subject)).tobytes()).hexdigest()
+            except (KeyError, ValueError):  # It is new to the tests, or XGBoost refuses it.
+                found = "none"
+            print(f"{label} {subject}={found}")
