@@ -87,6 +87,18 @@ SAPWOOD_EXPORT SapwoodPredictArray(void* booster, char const* packed, plugin::Ar
   });
 }
 
+/// Whether the booster has the matrix's feature names, and would take no types from it.
+SAPWOOD_EXPORT SapwoodFeaturesAgree(void* booster, void* matrix, int* agree) {
+  return OnLearner(booster, [&](xgboost::Learner const* learner) {
+    xgboost::MetaInfo const& info = MatrixOf(matrix)->Info();
+    std::vector<std::string> names;
+    std::vector<std::string> types;
+    learner->GetFeatureNames(&names);
+    learner->GetFeatureTypes(&types);
+    *agree = names == info.feature_names && (!types.empty() || info.feature_type_names.empty());
+  });
+}
+
 /// Results of fewer values are left for NumPy to copy.
 SAPWOOD_EXPORT SapwoodLeastOffered() { return 1 << 18; }
 

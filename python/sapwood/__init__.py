@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["QuantileDMatrix", "TreeExplainer", "stats"]
 __version__ = "0.1.0"
 
-_OPERATIONS = ("train", "predict", "leaf", "shap", "interactions", "bin")
+_OPERATIONS = ("train", "predict", "leaf", "shap", "interactions", "bin", "gradient", "metric")
 # These import xgboost, which takes a second that a program may not need to spend.
 _LAZY = {"QuantileDMatrix": "sapwood._matrix", "TreeExplainer": "sapwood._explainer"}
 
@@ -25,11 +25,15 @@ def stats() -> dict[str, dict[str, int]]:
 
     For example ``{"train": {"cuda": 100}, "predict": {"cuda": 2, "fallback": 1}, ...}``.
     A place is a backend's name, ``"fallback"``, ``"cpu"`` for a booster on the CPU, or
-    ``"xgboost"`` for a matrix that is left to XGBoost by design, as in a distributed job.
-    ``train`` counts boosting rounds, and ``bin`` matrices.
+    ``"xgboost"`` for work that is left to XGBoost by design, such as a metric with no kernel.
+    ``train`` and ``gradient`` count boosting rounds, and ``bin`` and ``metric`` matrices.
     """
     counts = _dispatch.counts()
     return {operation: counts.get(operation, {}) for operation in _OPERATIONS}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> object:

@@ -63,18 +63,26 @@ def _run(script: str, arguments: list[str]) -> int:
     return _execute(path)
 
 
+def _run_module(name: str, arguments: list[str]) -> int:
+    sys.argv = ["-m", *arguments]
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m sapwood", description=sapwood.__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the host library, backends and devices")
     commands.add_parser("selftest", help="check the kernels against XGBoost's CPU code")
     run = commands.add_parser("run", help="run an unchanged script with the plugin loaded")
+    run.add_argument("-m", action="store_true", help="the script is the name of a module")
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     # Whatever follows the script is the script's, even `--` or `--help`.
-    args = parser.parse_args(sys.argv[1:3])
+    end = 4 if sys.argv[2:3] == ["-m"] else 3
+    args = parser.parse_args(sys.argv[1:end])
     if args.command == "run":
-        return _run(args.script, sys.argv[3:])
+        return (_run_module if args.m else _run)(args.script, sys.argv[end:])
     return _info() if args.command == "info" else _selftest()
 
 

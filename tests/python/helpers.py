@@ -95,7 +95,7 @@ def on_device(*operations, alone=True):
 @contextlib.contextmanager
 def counting(operation, calls, place=BACKEND):
     def count():
-        return sapwood._dispatch.counts().get(operation, {}).get(place, 0)
+        return sapwood.stats()[operation].get(place, 0)
 
     before = count()
     yield

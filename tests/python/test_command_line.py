@@ -51,6 +51,15 @@ def test_run_behaves_as_python(tmp_path, name):
     assert_runs_as_python_does("folder/script.py", "--help", "--", "-x", "a b", cwd=tmp_path)
 
 
+@pytest.mark.parametrize("name", ["app", "app.tool"])
+def test_run_takes_a_module(tmp_path, name):
+    for file in ("__main__.py", "tool.py"):
+        write(
+            tmp_path / "app", "import sys; print(__name__, __spec__.name, sys.argv, sys.path)", file
+        )
+    assert_runs_as_python_does("-m", name, "--help", "-m", cwd=tmp_path)
+
+
 def test_run_keeps_a_safe_path(tmp_path):
     assert_runs_as_python_does(write(tmp_path, SURROUNDINGS), cwd=tmp_path, flags=["-P"])
 

@@ -59,6 +59,10 @@ def test_other_pythons(python, host, tmp_path):
     assert output_of("-m", "sapwood", "run", tmp_path / "script.py", **options) == "42\n"
 
 
+def test_dir_lists_the_public_names():
+    assert dir(sapwood) == ["QuantileDMatrix", "TreeExplainer", "__version__", "stats"]
+
+
 def test_import_starts_no_gpu_and_imports_no_xgboost():
     code = "import sapwood, sys; print('xgboost' in sys.modules, open('/proc/self/maps').read())"
     output = output_of(code=code)

@@ -169,3 +169,43 @@ def test_too_few_feature_weights():
     matrix = xgb.DMatrix(X, Y, feature_weights=[1, 2])
     with pytest.raises(xgb.core.XGBoostError, match="Size of feature_weights"):
         xgb.train({"device": "cuda", "colsample_bytree": 0.5}, matrix, 1)
+
+
+NAMED = pd.DataFrame(X, columns=list("abc"))
+USES = {
+    "update": lambda booster, matrix: booster.update(matrix, 2),
+    "eval": lambda booster, matrix: booster.eval(matrix),
+    "predict": lambda booster, matrix: booster.predict(matrix),
+}
+RENAMINGS = {
+    "the matrix": lambda booster, matrix: setattr(matrix, "feature_names", list("acb")),
+    "no names": lambda booster, matrix: setattr(matrix, "feature_names", None),
+    "the booster": lambda booster, matrix: setattr(booster, "feature_names", list("abd")),
+    "another model": lambda booster, matrix: booster.load_model(
+        xgb.train({}, xgb.DMatrix(NAMED.add_prefix("x"), Y), 2).save_raw()
+    ),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("renaming", RENAMINGS)
+def test_names_that_change_after_they_agreed(renaming, use):
+    matrix = xgb.DMatrix(NAMED, Y)
+    booster = xgb.train({"device": "cuda"}, matrix, 2)
+    USES[use](booster, matrix)
+    RENAMINGS[renaming](booster, matrix)
+    with pytest.raises(ValueError, match=r"feature.names"):
+        USES[use](booster, matrix)
+
+
+def test_names_that_agree_are_not_read(monkeypatch):
+    matrix = xgb.DMatrix(NAMED, Y)
+    booster = xgb.train({"device": "cuda"}, matrix, 2)
+    booster.feature_types = None
+    booster.update(matrix, 2)
+    assert (booster.feature_names, booster.feature_types) == (list("abc"), matrix.feature_types)
+    for function in ("XGBoosterGetStrFeatureInfo", "XGDMatrixGetStrFeatureInfo"):
+        monkeypatch.setattr(xgb.core._LIB, function, None)
+    for use in USES.values():
+        use(booster, matrix)
+    assert booster.num_boosted_rounds() == 4

@@ -24,6 +24,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from sapwood._patches import names
 from sapwood._patches.arrays import predict_array
 
 # While set, a QuantileDMatrix is binned on this device; its data is one batch or an iterator's.
@@ -122,3 +123,4 @@ def patch(plugin: ctypes.CDLL, module: ModuleType) -> None:
     _patch_c_api(plugin, module)
     _patch_results(plugin, module)
     _patch_inplace_predict(plugin, module)
+    names.patch(plugin, module)
