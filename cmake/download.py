@@ -29,6 +29,8 @@ def main(requirement: str, folder: str, sha256: str | None = None) -> None:
         pip.get("index-url", "https://pypi.org/simple"),
         *pip.get("extra-index-url", "").split(),
     ]
+    if pip.get("no-index", "0").lower() in ("1", "true", "yes", "on"):
+        indexes = []
     session = PyPIClient(
         trusted_hosts=pip.get("trusted-host", "").split(),
         verify=pip.get("cert", True),

@@ -31,7 +31,7 @@ VERSION = tuple(map(int, xgb.__version__.split(".")[:2]))
 # Dropout needs this beside it, where DART is a booster of its own.
 DART = {"booster": "dart"} if VERSION < (3, 3) else {}
 
-if VERSION < (3, 3):  # The tests count on the default of later versions.
+if VERSION == (3, 2):  # The tests count on the default of later versions.
     for _kind in (xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix, xgb.XGBModel):
         inspect.unwrap(_kind.__init__).__kwdefaults__["enable_categorical"] = True
 
