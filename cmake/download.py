@@ -39,7 +39,7 @@ def main(requirement: str, folder: str, sha256: str | None = None) -> None:
     )
     session.auth = unearth.auth.MultiDomainBasicAuth(index_urls=indexes)
     finder = unearth.PackageFinder(
-        session,
+        session,  # type: ignore[arg-type]  # unearth's own client fails its own protocol.
         index_urls=indexes,
         find_links=pip.get("find-links", "").split(),
         no_binary=[":all:"],
@@ -49,7 +49,9 @@ def main(requirement: str, folder: str, sha256: str | None = None) -> None:
     if best is None:
         sys.exit(f"pip's index offers no source distribution of {requirement}.")
     if sha256 is None:
-        (sha256,) = best.link.hash_option["sha256"]
+        if "sha256" not in (hashes := best.link.hash_option or {}):
+            sys.exit(f"pip's index gives no SHA-256 hash of {requirement}.")
+        sha256 = hashes["sha256"][0]
         print(sha256)
     finder.download_and_unpack(best.link, folder, hashes={"sha256": [sha256]})
 
