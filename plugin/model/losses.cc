@@ -1,6 +1,7 @@
 #include "plugin/model/losses.h"
 
 #include <charconv>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -46,7 +47,23 @@ std::optional<Loss> LossOf(xgboost::ObjFunction const& objective, xgboost::MetaI
 }
 
 std::optional<Link> LinkOf(xgboost::ObjFunction const& objective) {
-  auto const& known = HostRules().links;
+  // Only where the engine's link gives the bits of the objective's own GPU code.
+  static auto const& known = *new std::map<std::string_view, Link>{
+      {"reg:squarederror", Link::kIdentity},
+      {"reg:squaredlogerror", Link::kIdentity},
+      {"reg:pseudohubererror", Link::kIdentity},
+      {"reg:absoluteerror", Link::kIdentity},
+      {"binary:logitraw", Link::kIdentity},
+      {"rank:ndcg", Link::kIdentity},
+      {"rank:map", Link::kIdentity},
+      {"rank:pairwise", Link::kIdentity},
+      {"reg:logistic", Link::kSigmoid},
+      {"binary:logistic", Link::kSigmoid},
+      {"reg:gamma", Link::kExp},
+      {"reg:tweedie", Link::kExp},
+      {"count:poisson", Link::kExp},
+      {"multi:softprob", Link::kSoftmax},
+  };
   auto const found = known.find(xgboost::get<xgboost::String const>(ConfigOf(objective)["name"]));
   return found == known.end() ? std::nullopt : std::optional{found->second};
 }

@@ -5,7 +5,6 @@
 #include <map>
 #include <string_view>
 
-#include "sapwood/model.h"
 #include "sapwood/scores.h"
 #include "sapwood/trainer.h"
 
@@ -27,8 +26,6 @@ struct Rules {
     char const* parameter{nullptr};
   };
   std::map<std::string_view, KnownLoss> losses;
-  /// Only where the engine's link gives the bits of the objective's own GPU code.
-  std::map<std::string_view, Link> links;
   /// A name that ends in @ is followed by the value of `Metric::parameter`.
   std::map<std::string_view, Metric::Kind> metrics;
   SplitConventions splits{};

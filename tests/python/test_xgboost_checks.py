@@ -275,8 +275,10 @@ def call(function, arguments, device):
         common |= {
             f"d{p}": xgb.DMatrix(f"agaricus.txt.{p}?format=libsvm") for p in ("train", "test")
         }
+    if VERSION < (3, 4):  # Its checks take fewer arguments.
+        arguments = {key: value for key, value in arguments.items() if key in wanted}
     np.random.seed(0)  # Some checks draw their tables from NumPy's global generator.
-    function(**{key: value for key, value in (common | arguments).items() if key in wanted})
+    function(**{key: value for key, value in common.items() if key in wanted} | arguments)
 
 
 @pytest.mark.filterwarnings("ignore")
