@@ -1,14 +1,17 @@
 """sapwood.TreeExplainer on other libraries' models, beside their own code, shap and Woodelf.
 
-Sapwood's time is that of the whole call, with reading the model. A peer is timed on a share of the
-rows or trees, and scaled. One that has not finished its share in time gets a lower bound.
+Sapwood's time is that of the whole call, with reading the model. A slow peer is timed on a share of
+the rows or trees, and scaled. One that has not finished in time gets a lower bound.
 """
 
 import copy
 import functools
 import importlib.util
+import os
 import resource
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import measure
@@ -23,7 +26,8 @@ import tables
 from sklearn import ensemble
 
 ROWS, COLUMNS = 100_000, 28
-PATIENCE_SECONDS, WOODELF_BYTES = 20, 12 << 30
+PATIENCE_SECONDS = 240
+WOODELF_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 MODELS: dict[str, Callable[[], Any]] = {
     "LightGBM": lambda: lightgbm.LGBMRegressor(
         n_estimators=500, num_leaves=255, n_jobs=-1, verbose=-1
@@ -46,7 +50,7 @@ class Case(NamedTuple):
     x: Any
     for_shap: Part  # shap hands LightGBM and CatBoost to their own code, which uses every core.
     rows_for_shap: int
-    for_woodelf: Part  # Its cost is mostly by leaf, so it gets all of the rows.
+    for_woodelf: Part  # On the CPU. Its cost is mostly by leaf, so it gets all of the rows.
 
 
 def first_trees(forest: Any, count: int) -> Part:
@@ -59,12 +63,10 @@ def case_of(name: str, model: Any, x: Any) -> Case:
     if name == "forest":
         return Case(name, model, x[: len(x) // 10], first_trees(model, 5), 2, first_trees(model, 1))
     if name == "LightGBM":
-        trees = copy.copy(model.booster_).shuffle_models().model_to_string(5)
-        part = Part(lightgbm.Booster(model_str=trees), 5 / model.n_estimators)
+        trees = copy.copy(model.booster_).shuffle_models().model_to_string(100)
+        part = Part(lightgbm.Booster(model_str=trees), 100 / model.n_estimators)
         return Case(name, model, x, Part(model, 1), 192, part)
-    part = Part(model.copy(), 20 / model.tree_count_)
-    part.model.shrink(520, 500)
-    return Case(name, model, x, Part(model, 1), len(x), part)
+    return Case(name, model, x, Part(model, 1), len(x), Part(model, 1))
 
 
 def time_sapwood(case: Case) -> float:
@@ -122,22 +124,35 @@ def run_woodelf(pipe: Any, model: Any, x: Any, gpu: bool) -> None:
     pipe.send(seconds_for(model))
 
 
-def time_woodelf(case: Case, gpu: bool) -> None:
-    """In a process of its own: its tables double with each level of a tree."""
-    (model, share), context = case.for_woodelf, measure.processes()
+def time_woodelf(context: Any, case: Case, gpu: bool) -> None:
+    """In a process of its own, since its GPU mode first builds tables that double with each level.
+
+    That cost does not grow with the number of trees, so this mode gets them all, and is not scaled.
+    """
+    model, share = Part(case.model, 1) if gpu else case.for_woodelf
     pipe, theirs = context.Pipe()
     process = context.Process(target=run_woodelf, args=(theirs, model, case.x, gpu), daemon=True)
     process.start()
     theirs.close()
+    pipe.recv()
+    start = time.perf_counter()
     try:
-        pipe.recv()
         finished = pipe.poll(PATIENCE_SECONDS)
         result = f"{pipe.recv() / share:,.1f}" if finished else f"over {PATIENCE_SECONDS / share:,}"
     except EOFError:
-        result = "failed"
+        result = f"failed after {time.perf_counter() - start:.0f}"
     process.kill()
     peer = f"Woodelf on the {'GPU' if gpu else 'CPU'}, {share:.0%} of the trees"
     measure.row(case.name, peer, result, "")
+
+
+def time_woodelf_side_by_side(cases: list[Case]) -> None:
+    """Each run uses one core."""
+    context = measure.processes()
+    with ThreadPoolExecutor(2 * len(cases)) as pool:
+        runs = [pool.submit(time_woodelf, context, c, gpu) for c in cases for gpu in (False, True)]
+    for run in runs:
+        run.result()
 
 
 if __name__ == "__main__":
@@ -148,6 +163,5 @@ if __name__ == "__main__":
     measure.heading("model", "code", "seconds", "")
     for one in chosen:
         time_shap(one, time_sapwood(one))
-        if importlib.util.find_spec("woodelf"):
-            time_woodelf(one, gpu=False)
-            time_woodelf(one, gpu=True)
+    if importlib.util.find_spec("woodelf"):
+        time_woodelf_side_by_side(chosen)
