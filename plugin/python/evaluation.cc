@@ -1,9 +1,11 @@
 #include "plugin/python/evaluation.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <limits>
 #include <optional>
 #include <sstream>
+#include <string_view>
 #include <vector>
 
 #include "plugin/booster/adoption.h"
@@ -18,6 +20,30 @@ namespace sapwood::plugin {
 namespace {
 
 using Matrix = std::shared_ptr<xgboost::DMatrix>;
+
+/// XGBoost's GPU code for the AUC by query adds unset memory for a query that has no pair of rows.
+bool IsWrongOnGpus(xgboost::Metric const& metric, xgboost::MetaInfo const& info) {
+  auto const& starts = info.group_ptr_;
+  auto const has_no_pair = [](auto start, auto end) { return end - start < 2; };
+  return std::string_view{metric.Name()} == "auc" && info.num_row_ > 0 &&
+         std::adjacent_find(starts.begin(), starts.end(), has_no_pair) != starts.end();
+}
+
+double StockValue(xgboost::Context const* ctx, xgboost::Metric* metric, Floats const& predictions,
+                  Matrix const& matrix) {
+  if (!IsWrongOnGpus(*metric, matrix->Info())) return metric->Evaluate(predictions, matrix);
+  xgboost::Context const cpu = ctx->MakeCPU();
+  std::unique_ptr<xgboost::Metric> const on_cpu{xgboost::Metric::Create(metric->Name(), &cpu)};
+  return on_cpu->Evaluate(predictions, matrix);
+}
+
+/// One metric's part of the line.
+std::string Entry(std::string const& name, xgboost::Metric const& metric, double value) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(std::numeric_limits<double>::max_digits10);
+  text << '\t' << name << '-' << metric.Name() << ':' << value;
+  return text.str();
+}
 
 /// The metrics of one matrix whose margins are held on the device.
 class Evaluation {
@@ -50,7 +76,7 @@ class Evaluation {
       predictions_.SetDevice(ctx->Device());
       ApplyMetricsLink(LearnerParts::Objective(*learner_), rows, &predictions_);
     }
-    return metric->Evaluate(predictions_, matrix_);
+    return StockValue(ctx, metric, predictions_, matrix_);
   }
 
  private:
@@ -81,8 +107,7 @@ std::optional<std::string> EvaluateHeld(xgboost::Learner* learner, TreeBooster* 
     if (values.back()) own_call.Ran(held->device.backend);
   }
   dispatch::Call stock_call{Operation::kMetric};
-  std::ostringstream text;
-  text << std::fixed << std::setprecision(std::numeric_limits<double>::max_digits10);
+  std::string line;
   for (std::size_t i = 0; i < metrics.size(); ++i) {
     if (!values[i]) {
       values[i] = evaluation.ByXGBoost(metrics[i].get());
@@ -90,9 +115,28 @@ std::optional<std::string> EvaluateHeld(xgboost::Learner* learner, TreeBooster* 
       stock_call.Ran(dispatch::kByXGBoost,
                      std::string{metrics[i]->Name()} + " has no kernel for this data");
     }
-    text << '\t' << name << '-' << metrics[i]->Name() << ':' << *values[i];
+    line += Entry(name, *metrics[i], *values[i]);
   }
-  return text.str();
+  return line;
+}
+
+/// XGBoost's own call, taken in steps only if it would get a metric wrong.
+std::string EvaluateByXGBoost(xgboost::Learner* learner, Matrix const& matrix,
+                              std::string const& name) {
+  auto const& metrics = LearnerParts::Metrics(*learner);
+  auto const is_wrong = [&](auto const& metric) { return IsWrongOnGpus(*metric, matrix->Info()); };
+  if (!RequestedDevice(learner->Ctx()) || std::none_of(metrics.begin(), metrics.end(), is_wrong)) {
+    std::string const line = learner->EvalOneIter(0, {matrix}, {name});
+    return line.substr(line.find(']') + 1);
+  }
+  Floats predictions;
+  learner->Predict(matrix, true, &predictions, 0, 0);
+  ApplyMetricsLink(LearnerParts::Objective(*learner), matrix->Info().num_row_, &predictions);
+  std::string line;
+  for (auto const& metric : metrics) {
+    line += Entry(name, *metric, StockValue(learner->Ctx(), metric.get(), predictions, matrix));
+  }
+  return line;
 }
 
 }  // namespace
@@ -105,9 +149,9 @@ std::string Evaluate(xgboost::Learner* learner, Matrix const& matrix, std::strin
     if (auto line = EvaluateHeld(learner, booster, matrix, name, &why)) return *line;
   }
   dispatch::Call call{Operation::kMetric};
-  std::string const line = learner->EvalOneIter(0, {matrix}, {name});
+  std::string line = EvaluateByXGBoost(learner, matrix, name);
   if (has_metrics && RequestedDevice(learner->Ctx())) call.Ran(dispatch::kByXGBoost, why);
-  return line.substr(line.find(']') + 1);
+  return line;
 }
 
 }  // namespace sapwood::plugin

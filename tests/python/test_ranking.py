@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xgboost as xgb
-from helpers import CUDA_HOST, assert_same_trees, counting, on_cpu, scores, table, train_both
+from helpers import CUDA_HOST, DART, assert_same_trees, counting, on_cpu, scores, table, train_both
 from xgboost.core import XGBoostError
 
 PARAMS = {"max_depth": 3, "min_child_weight": 0.05}
@@ -60,13 +60,30 @@ def test_a_classifier_is_scored_by_rank_and_by_row(sizes):
 
 
 def test_the_auc_of_queries_is_xgboosts():
-    matrix = queries(weighted=False)
+    matrix = queries(sizes=SIZES[1:], weighted=False)
     params = PARAMS | {"objective": "rank:ndcg", "eval_metric": ["auc", "map"], "device": "cuda"}
     booster = xgb.train(params, matrix, 2)
     with counting("metric", 1), counting("metric", 1, "xgboost"):
         found = scores(booster, matrix)
     if not CUDA_HOST:  # Its GPU code breaks ties otherwise.
         np.testing.assert_allclose(found, scores(on_cpu(booster), matrix), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{}, {"lambdarank_pair_method": "mean"}, {"rate_drop": 0.5} | DART],
+    ids=["held margins", "sampled pairs", "dropout"],
+)
+def test_the_auc_with_a_query_of_one_row_is_the_cpus(extra):
+    """XGBoost's GPU code adds unset memory for such a query."""
+    matrix = queries(weighted=False)
+    params = PARAMS | extra | {"objective": "rank:ndcg", "eval_metric": ["auc", "rmse"]}
+    booster = xgb.train(params | {"device": "cuda"}, matrix, 2)
+    with counting("metric", 1, "xgboost"):
+        found = scores(booster, matrix)
+    expected = scores(on_cpu(booster), matrix)
+    assert found[0] == pytest.approx(expected[0], rel=1e-9)
+    assert found[1] == pytest.approx(expected[1], rel=1e-6)
 
 
 @pytest.mark.parametrize(
