@@ -21,7 +21,7 @@ import xgboost as xgb
 BY_VERSION = {
     *("answers", "binning", "caches", "differential", "inference", "matrices", "objectives"),
     *("old_models", "paging", "plain_arrays", "refusals", "support", "training", "workflows"),
-    *("frames", "ranking", "survival", "xgboost_checks"),
+    *("explainer_shap", "frames", "ranking", "survival", "xgboost_checks"),
 }
 
 

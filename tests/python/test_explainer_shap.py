@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(mismatched devices|visible GP
 
 VALUES, Y = table(150, 4, missing=0.1)
 X = pd.DataFrame(VALUES).add_prefix("c")
-SMALL = {"n_estimators": 3, "max_depth": 3, "device": "cuda"}
+# Beside XGBoost 3.2, shap refuses a background if categories are enabled.
+SMALL = {"n_estimators": 3, "max_depth": 3, "device": "cuda", "enable_categorical": False}
 MODELS = {
     "regressor": lambda: xgb.XGBRegressor(**SMALL).fit(X, Y),
     "binary": lambda: xgb.XGBClassifier(**SMALL).fit(X, Y > 0),
@@ -102,7 +103,7 @@ def test_a_later_fit_changes_nothing():
 
 
 def test_a_booster_on_the_cpu_is_left_to_shap():
-    explainer = shap.Explainer(xgb.XGBRegressor(n_estimators=2).fit(X, Y), X[:9])
+    explainer = shap.Explainer(xgb.XGBRegressor(**SMALL | {"device": "cpu"}).fit(X, Y), X[:9])
     before = sapwood.stats()
     explainer(X[:3])
     assert is_parsed(explainer)
