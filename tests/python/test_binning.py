@@ -281,7 +281,8 @@ def test_memory_runs_out_at_each_allocation(fallback_allowed):
 
 def test_training_that_falls_back_uses_the_same_bins(fallback_allowed):
     matrix = binned(*table(300))
-    params = PARAMS | {"min_child_weight": 4.5}  # XGBoost's GPU code may refuse a child of just 5.
+    # Before 3.4, XGBoost's GPU code can miss the best split where this limit binds.
+    params = PARAMS | {"min_child_weight": 0.5}
     with setting(_SAPWOOD_FAIL_ALLOCATION=1), ran_on("fallback", "train"):
         found = xgb.train(params, matrix, 2)
     np.testing.assert_allclose(
